@@ -1,0 +1,122 @@
+"""One aiobotocore client for each service, opened on first use, and its errors in Ackline's terms."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any
+
+import aiohttp
+from aiobotocore.config import AioConfig
+from aiobotocore.session import get_session
+from botocore import exceptions as sdk
+
+from ackline.model.errors import AcklineError, Refused, Unavailable
+
+CALL_TIMEOUT = 10
+
+# Ackline repeats these services' calls itself, within its deadline; SDK retries would multiply with that.
+_REPEATED_BY_CALLER = ("sqs", "dynamodb")
+_PASSING_CODES = (
+    "Throttl",
+    "ProvisionedThroughputExceeded",
+    "RequestLimitExceeded",
+    "RequestTimeout",
+    "RequestExpired",
+    "ExpiredToken",
+    "OverLimit",
+    "TransactionConflict",
+    "ReplicatedWriteConflict",
+    "SlowDown",
+)
+_PASSING_ERRORS = (
+    sdk.ConnectionError,
+    sdk.HTTPClientError,
+    sdk.IncompleteReadError,
+    sdk.ChecksumError,
+    sdk.FlexibleChecksumError,
+    sdk.CredentialRetrievalError,
+    aiohttp.ClientError,
+    TimeoutError,
+    ConnectionError,
+)
+
+
+class ServiceRefusal(Refused):
+    """A refusal with AWS's error code and whole reply, for adapters that give some codes a meaning."""
+
+    def __init__(self, message: str, code: str, reply: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.code = code
+        self.reply = reply
+
+
+class Session:
+    """Bound to the event loop that first uses it. Endpoints and credentials are the SDK's own settings."""
+
+    def __init__(self) -> None:
+        self._session = get_session()
+        self._clients: dict[str, Any] = {}
+        self._opening = asyncio.Lock()
+        self._open = AsyncExitStack()
+
+    async def call(self, service: str, operation: str, *, timeout: float | None = None, **params: Any) -> Any:
+        """Make one API call, such as `call("sqs", "get_queue_url", QueueName=…)`."""
+        client = self._clients.get(service) or await self.client(service)
+        with translated(f"{service} {operation}"):
+            async with asyncio.timeout(timeout):
+                return await getattr(client, operation)(**params)
+
+    async def client(self, service: str) -> Any:
+        async with self._opening:
+            if service not in self._clients:
+                with translated(service):
+                    opening = self._session.create_client(service, config=_config(service))
+                    self._clients[service] = await self._open.enter_async_context(opening)
+        return self._clients[service]
+
+    async def region(self, service: str) -> str:
+        return str((await self.client(service)).meta.region_name)
+
+    async def close(self) -> None:
+        self._clients.clear()
+        await self._open.aclose()
+
+
+def _config(service: str) -> AioConfig:
+    return AioConfig(
+        connect_timeout=5,
+        read_timeout=30,  # longer than a long poll
+        max_pool_connections=256,
+        retries={"mode": "standard", "total_max_attempts": 1 if service in _REPEATED_BY_CALLER else 3},
+    )
+
+
+@contextmanager
+def translated(doing: str) -> Iterator[None]:
+    """Turn the SDK's errors into `Unavailable` or `Refused`."""
+    try:
+        yield
+    except sdk.ClientError as error:
+        raise _from_reply(doing, error.response) from error
+    except _PASSING_ERRORS as error:
+        raise Unavailable(f"{doing}: {str(error) or 'no answer in time'}") from error
+    except sdk.NoRegionError as error:
+        raise Refused("no AWS region is set; set AWS_DEFAULT_REGION or choose a profile") from error
+    except sdk.NoCredentialsError as error:
+        raise Refused("no AWS credentials were found; set AWS_PROFILE or log in") from error
+    except sdk.BotoCoreError as error:
+        raise Refused(f"{doing}: {error}") from error
+
+
+def _from_reply(doing: str, reply: dict[str, Any]) -> AcklineError:
+    error = reply.get("Error", {})
+    code = error.get("Code") or "Unknown"
+    status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+    message = f"{doing}: {code}: {error.get('Message', '')}"
+    if status >= 500 or status == 429 or is_passing(code):
+        return Unavailable(message)
+    return ServiceRefusal(message, code, reply)
+
+
+def is_passing(code: str) -> bool:
+    return any(part in code for part in _PASSING_CODES)

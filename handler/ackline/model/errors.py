@@ -1,0 +1,29 @@
+"""Every error that Ackline raises on purpose."""
+
+
+class AcklineError(Exception):
+    """The message names the cause and is fit to show without a traceback."""
+
+
+class InvalidInput(AcklineError, ValueError):
+    """An argument or setting that can't work. Nothing was sent or stored."""
+
+
+class Unavailable(AcklineError):
+    """A service timed out, throttled or failed. The call may have taken effect, and may be repeated."""
+
+
+class Refused(AcklineError):
+    """A service said no, and will again: a missing resource, a missing permission or a bad request."""
+
+
+class NotFound(AcklineError, LookupError):
+    """There is no such job or artifact."""
+
+
+class Conflict(AcklineError):
+    """A conditional write lost to another writer."""
+
+
+class WrongState(AcklineError):
+    """The job is not in a state that allows the operation."""

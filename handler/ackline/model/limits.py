@@ -1,0 +1,34 @@
+"""Stated limits. docs/guarantees.md says what happens past each one."""
+
+KB = 1024
+MB = 1024 * KB
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+BODY_BYTES = 50 * MB
+RESULT_BYTES = 64 * KB
+PROGRESS_BYTES = 2 * KB
+METADATA_BYTES = 4 * KB
+ERROR_MESSAGE_CHARS = 2_000
+TRACEBACK_CHARS = 8_000
+STORED_ERROR_CHARS = 5 * MB
+HISTORY_ENTRIES = 100
+HISTORY_MESSAGE_CHARS = 200
+LOG_LINES = 20
+LOG_LINE_CHARS = 300
+NAME_CHARS = 200
+ATTEMPTS = 1_000
+LONGEST_WAIT = 366 * DAY
+
+# Every write of a row is billed by the KB, so past this size one S3 put is cheaper.
+INLINE_BYTES = 8 * KB
+# SQS now takes 1 MiB, but queues made earlier, or with Terraform's default, stop at 256 KiB.
+MESSAGE_BYTES = 256 * KB
+# A late write or a duplicate must still find the row, so none is kept for less than this.
+SHORTEST_RETENTION = HOUR
+
+SQS_BATCH_ENTRIES = 10
+SQS_BATCH_BYTES = MB
+SQS_DELAY = 15 * MINUTE
+SQS_VISIBILITY = 12 * HOUR

@@ -1,0 +1,99 @@
+"""Messages on their way to and from a queue, and the one attribute that Ackline adds to its own."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, NamedTuple, NotRequired
+
+from pydantic import Field
+from pydantic_core import to_json
+from typing_extensions import TypedDict
+
+from ackline.model import limits
+from ackline.model.backoff import Backoff
+from ackline.model.text import sendable, size
+
+STAMP_ATTRIBUTE = "ackline"
+
+# SQS's own shape, {"DataType": …, "StringValue" or "BinaryValue": …}, with binary values in base64.
+Attributes = Mapping[str, Mapping[str, str]]
+
+Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARS)]
+Time = Annotated[float, Field(ge=0, le=1e11)]
+BlobName = Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+
+
+class Options(TypedDict, total=False):
+    """What a dispatch chose. It travels in the stamp and is copied to the row."""
+
+    attempts: Annotated[int, Field(ge=1, le=limits.ATTEMPTS)]
+    backoff: Backoff
+    metadata: Annotated[str, Field(max_length=limits.METADATA_BYTES)]  # JSON text
+    due: Time
+    expires: Time
+    depth: Annotated[int, Field(ge=0)]
+
+
+class Revival(TypedDict):
+    """A replay: the death that it undoes, and a corrected payload if there is one."""
+
+    death: Name
+    body: NotRequired[Annotated[str, Field(max_length=limits.INLINE_BYTES)]]
+    blob: NotRequired[BlobName]
+
+
+class Stamp(TypedDict, total=False):
+    """The `ackline` message attribute, format 1. docs/wire-format.md describes each field."""
+
+    v: Literal[1]
+    id: Name
+    token: Name
+    lane: Name
+    track: bool
+    options: Options
+    blob: BlobName  # the body is also in the bucket
+    detached: bool  # the body is only in the bucket
+    stored: bool  # the ledger row holds the body and the attributes
+    revives: Revival
+
+
+class Delivery(NamedTuple):
+    """One receipt of one message."""
+
+    queue: str
+    message_id: str
+    receipt: str
+    body: str
+    attributes: Attributes
+    receives: int
+    sent_at: float
+    group: str | None = None  # orders a FIFO queue; names the tenant on a standard one
+    trace: str | None = None
+    source_queue: str | None = None  # set on a message that native redrive moved
+
+
+class Outgoing(NamedTuple):
+    """A message to send. Its attributes are all of type String."""
+
+    body: str
+    attributes: Mapping[str, str]
+    delay: int = 0
+    group: str | None = None
+    deduplication_id: str | None = None
+    trace: str | None = None
+
+    @property
+    def size(self) -> int:
+        extra = sum(len(name) + len("String") + size(value) for name, value in self.attributes.items())
+        return size(self.body) + extra
+
+
+def is_ordered(queue: str) -> bool:
+    return queue.endswith(".fifo")
+
+
+def stamped(
+    queue: str, body: str, stamp: Stamp, *, delay: int = 0, group: str | None, trace: str | None
+) -> Outgoing:
+    """A job's message. Its token is the FIFO deduplication id, so only a true resend is dropped."""
+    attributes = {STAMP_ATTRIBUTE: sendable(to_json(stamp).decode())}
+    deduplication_id = stamp.get("token", stamp["id"]) if is_ordered(queue) else None
+    return Outgoing(body, attributes, delay, group, deduplication_id, trace)

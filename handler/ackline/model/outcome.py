@@ -1,0 +1,71 @@
+"""How an attempt ended, and what to do with its message."""
+
+import traceback
+from dataclasses import dataclass
+from typing import Final
+
+from ackline.model import limits
+from ackline.model.backoff import Backoff
+from ackline.model.row import Failure, Reason
+from ackline.model.text import clip
+
+
+@dataclass(frozen=True, slots=True)
+class Succeeded:
+    result: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    """Uses up an attempt."""
+
+    error: Failure
+    backoff: Backoff
+    at_least: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Doomed:
+    """No retry can help."""
+
+    reason: Reason
+    error: Failure
+
+
+@dataclass(frozen=True, slots=True)
+class Refunded:
+    """Not the job's fault, or its own wish: it runs again after `wait`, free of charge."""
+
+    wait: float = 0
+    owed: bool = False
+    suspect: bool = False
+
+
+Outcome = Succeeded | Failed | Doomed | Refunded
+
+
+@dataclass(frozen=True, slots=True)
+class Ack:
+    """Delete the message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """Leave the message in its queue, to come back after `wait` seconds."""
+
+    wait: int
+
+
+ACK: Final = Ack()
+Verdict = Ack | Release
+
+
+def failure_of(error: BaseException) -> Failure:
+    """The error's whole text, up to the stated limit. It is clipped when the row is stored."""
+    try:
+        message = str(error)
+    except Exception:
+        message = "<unprintable>"
+    trace = "".join(traceback.format_exception(error))
+    most = limits.STORED_ERROR_CHARS
+    return Failure(clip(type(error).__name__, limits.NAME_CHARS), clip(message, most), clip(trace, most))

@@ -1,0 +1,104 @@
+"""A job's row in the ledger, format 1."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ackline.model.message import Attributes, Options
+from ackline.model.text import digest
+
+State = Literal["queued", "scheduled", "running", "retrying", "succeeded", "dead", "cancelled"]
+Reason = Literal[
+    "exhausted",
+    "rejected",
+    "unknown_type",
+    "malformed",
+    "invalid_payload",
+    "crashed",
+    "undeliverable",
+    "expired",
+    "too_deep",
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An error, clipped to fit. `ref` is the s3:// address of the whole text when it was longer."""
+
+    type: str
+    message: str
+    traceback: str = ""
+    ref: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class FailedAttempt:
+    attempt: int
+    started_at: float
+    ended_at: float
+    type: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """The message as its producer sent it. Each part is here, or in the blob that it names."""
+
+    message_id: str | None = None
+    body: str | None = None
+    body_blob: str | None = None
+    attributes: Attributes = field(default_factory=dict)
+    attributes_blob: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Row:
+    """Users' values are held as JSON text, so that nothing in them can make a row unreadable."""
+
+    id: str
+    state: State
+    token: str  # names the one message that may run the job
+    first_token: str | None = None  # set once `token` has changed, so a producer still knows its own row
+    type: str | None = None
+    queue: str
+    group: str | None = None
+    trace: str | None = None
+    options: Options = field(default_factory=Options)
+    original: Original | None = None  # a large bare message is stored only once it fails or waits
+    blobs: tuple[str, ...] = ()  # deleted with the row
+
+    created_at: float
+    started_at: float | None = None
+    finished_at: float | None = None
+    keep_until: float | None = None
+
+    attempts: int = 0  # charged so far, the running one included
+    max_attempts: int | None = None
+    lease: str | None = None
+    lease_until: float | None = None
+    suspect: bool = False  # it was running when a process died or froze, so it runs alone
+    owed: bool = False  # a deadline took its turn, so it goes first
+
+    not_before: float | None = None
+    parked: bool = False  # no message is in the queue: the tick will send one
+    held: str | None = None  # the pause that it is parked for
+
+    reason: Reason | None = None
+    error: Failure | None = None
+    history: tuple[FailedAttempt, ...] = ()
+    replays: int = 0
+    removed: bool = False  # a tombstone
+
+    progress: str | None = None
+    result: str | None = None
+    log: tuple[str, ...] = ()
+
+    rev: str | None = field(default=None, compare=False)  # the stored revision that this row came from
+
+    @property
+    def finished(self) -> bool:
+        return self.state in ("succeeded", "dead", "cancelled")
+
+    @property
+    def death_id(self) -> str:
+        """A job dies at most once under each token, so every resend of an envelope has the same id."""
+        return digest("death", self.id, self.token)
