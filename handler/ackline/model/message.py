@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from ackline.model import limits
 from ackline.model.backoff import Backoff
+from ackline.model.stack import queue_name
 from ackline.model.text import sendable, size
 
 STAMP_ATTRIBUTE = "ackline"
@@ -50,8 +51,8 @@ class Stamp(TypedDict, total=False):
     track: bool
     options: Options
     blob: BlobName  # the body is also in the bucket
-    detached: bool  # the body is only in the bucket
-    stored: bool  # the ledger row holds the body and the attributes
+    detached: Name  # the body is only in the bucket, and this is its type
+    stored: Literal[True]  # the ledger row holds the body and the attributes
     revives: Revival
 
 
@@ -68,6 +69,30 @@ class Delivery(NamedTuple):
     group: str | None = None  # orders a FIFO queue; names the tenant on a standard one
     trace: str | None = None
     source_queue: str | None = None  # set on a message that native redrive moved
+
+    @staticmethod
+    def of(
+        queue: str,
+        message_id: str,
+        receipt: str,
+        body: str,
+        attributes: Attributes,
+        system: Mapping[str, str],
+    ) -> "Delivery":
+        """`system` is SQS's system attributes, which a Lambda event and ReceiveMessage spell alike."""
+        source = system.get("DeadLetterQueueSourceArn")
+        return Delivery(
+            queue,
+            message_id,
+            receipt,
+            body,
+            attributes,
+            int(system.get("ApproximateReceiveCount", 1)),
+            int(system.get("SentTimestamp", 0)) / 1000,
+            system.get("MessageGroupId"),
+            system.get("AWSTraceHeader"),
+            source and queue_name(source),
+        )
 
 
 class Outgoing(NamedTuple):
@@ -90,9 +115,7 @@ def is_ordered(queue: str) -> bool:
     return queue.endswith(".fifo")
 
 
-def stamped(
-    queue: str, body: str, stamp: Stamp, *, delay: int = 0, group: str | None, trace: str | None
-) -> Outgoing:
+def stamped(queue: str, body: str, stamp: Stamp, *, delay: int = 0, group: str | None, trace: str | None) -> Outgoing:
     """A job's message. Its token is the FIFO deduplication id, so only a true resend is dropped."""
     attributes = {STAMP_ATTRIBUTE: sendable(to_json(stamp).decode())}
     deduplication_id = stamp.get("token", stamp["id"]) if is_ordered(queue) else None

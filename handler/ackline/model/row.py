@@ -92,8 +92,6 @@ class Row:
     result: str | None = None
     log: tuple[str, ...] = ()
 
-    rev: str | None = field(default=None, compare=False)  # the stored revision that this row came from
-
     @property
     def finished(self) -> bool:
         return self.state in ("succeeded", "dead", "cancelled")

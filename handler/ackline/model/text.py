@@ -44,7 +44,6 @@ def is_name(value: object) -> bool:
 def checked_name(value: str, what: str) -> str:
     if not is_name(value):
         raise InvalidInput(
-            f"{what} must be text of 1 to {limits.NAME_CHARS} printable characters;"
-            f" got {clip(repr(value), 80)}"
+            f"{what} must be text of 1 to {limits.NAME_CHARS} printable characters; got {clip(repr(value), 80)}"
         )
     return value

@@ -26,4 +26,7 @@ class Queues(Protocol):
 
     async def receive(self, queue: str, *, limit: int, wait: int, visibility: int) -> list[Delivery]: ...
 
+    async def locate(self, queue: str) -> str:
+        """The queue's address. Raises `Refused` if there is no such queue."""
+
     async def depth(self, queue: str) -> Depth: ...

@@ -1,6 +1,7 @@
 """One aiobotocore client for each service, opened on first use, and its errors in Ackline's terms."""
 
 import asyncio
+import os
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from typing import Any
@@ -70,7 +71,9 @@ class Session:
         async with self._opening:
             if service not in self._clients:
                 with translated(service):
-                    opening = self._session.create_client(service, config=_config(service))
+                    # Unlike the AWS CLI and the other SDKs, botocore reads only AWS_DEFAULT_REGION.
+                    region = os.environ.get("AWS_REGION") or None
+                    opening = self._session.create_client(service, region, config=_config(service))
                     self._clients[service] = await self._open.enter_async_context(opening)
         return self._clients[service]
 
@@ -101,7 +104,7 @@ def translated(doing: str) -> Iterator[None]:
     except _PASSING_ERRORS as error:
         raise Unavailable(f"{doing}: {str(error) or 'no answer in time'}") from error
     except sdk.NoRegionError as error:
-        raise Refused("no AWS region is set; set AWS_DEFAULT_REGION or choose a profile") from error
+        raise Refused("no AWS region is set; set AWS_REGION or choose a profile") from error
     except sdk.NoCredentialsError as error:
         raise Refused("no AWS credentials were found; set AWS_PROFILE or log in") from error
     except sdk.BotoCoreError as error:

@@ -1,0 +1,97 @@
+"""The ledger on DynamoDB. The key is `id`; the sparse index `shelves` has `shelf` and `position`."""
+
+from collections.abc import AsyncIterator
+from typing import Any
+
+from ackline.adapters.aws.session import CALL_TIMEOUT, ServiceRefusal, Session
+from ackline.model.errors import Refused
+from ackline.model.stack import Stack
+from ackline.ports.ledger import Changed, Item
+
+INDEX = "shelves"
+
+
+class DynamoLedger:
+    def __init__(self, session: Session, stack: Stack) -> None:
+        self._session = session
+        self._stack = stack
+
+    async def get(self, key: str) -> Item | None:
+        reply = await self._call("get_item", Key={"id": {"S": key}}, ConsistentRead=True)
+        return _item(reply["Item"]) if "Item" in reply else None
+
+    async def put(self, item: Item, *, expect: str | None, or_absent: bool = False) -> None:
+        stored = {"id": {"S": item.key}, "rev": {"S": item.rev}, "data": {"S": item.data}}
+        if item.shelf and item.position:
+            stored |= {"shelf": {"S": item.shelf}, "position": {"S": item.position}}
+        if item.expires is not None:
+            stored["expires"] = {"N": str(item.expires)}
+        await self._call("put_item", Item=stored, **_condition(expect, or_absent))
+
+    async def delete(self, key: str, *, expect: str) -> None:
+        await self._call("delete_item", Key={"id": {"S": key}}, **_condition(expect, or_absent=False))
+
+    async def shelf(self, name: str, *, low: str, high: str, descending: bool, limit: int) -> list[Item]:
+        items: list[Item] = []
+        resume: dict[str, Any] = {}
+        while len(items) < limit:  # a reply stops at 1 MB, whatever the limit
+            reply = await self._call(
+                "query",
+                IndexName=INDEX,
+                KeyConditionExpression="shelf = :shelf AND #position BETWEEN :low AND :high",
+                ExpressionAttributeNames={"#position": "position"},
+                ExpressionAttributeValues={":shelf": {"S": name}, ":low": {"S": low}, ":high": {"S": high}},
+                ScanIndexForward=not descending,
+                Limit=limit - len(items),
+                **resume,
+            )
+            items += map(_item, reply["Items"])
+            if "LastEvaluatedKey" not in reply:
+                break
+            resume = {"ExclusiveStartKey": reply["LastEvaluatedKey"]}
+        return items
+
+    async def scan(self) -> AsyncIterator[Item]:
+        resume: dict[str, Any] = {}
+        while True:
+            reply = await self._call("scan", ConsistentRead=True, **resume)
+            for stored in reply["Items"]:
+                yield _item(stored)
+            if "LastEvaluatedKey" not in reply:
+                return
+            resume = {"ExclusiveStartKey": reply["LastEvaluatedKey"]}
+
+    async def _call(self, operation: str, **params: Any) -> Any:
+        table = self._stack.table
+        try:
+            return await self._session.call("dynamodb", operation, timeout=CALL_TIMEOUT, TableName=table, **params)
+        except ServiceRefusal as refusal:
+            if refusal.code == "ConditionalCheckFailedException":
+                raise Changed(_item(refusal.reply["Item"]) if refusal.reply.get("Item") else None) from None
+            if refusal.code == "ResourceNotFoundException":
+                raise Refused(
+                    f'stack "{self._stack.name}" has no table {table} in {await self._session.region("dynamodb")};'
+                    " check --stack (or ACKLINE_STACK) and AWS_REGION"
+                ) from None
+            raise
+
+
+def _condition(expect: str | None, or_absent: bool) -> dict[str, Any]:
+    condition: dict[str, Any] = {"ReturnValuesOnConditionCheckFailure": "ALL_OLD"}
+    if expect is None:
+        return condition | {"ConditionExpression": "attribute_not_exists(id)"}
+    return condition | {
+        "ConditionExpression": "rev = :rev OR attribute_not_exists(id)" if or_absent else "rev = :rev",
+        "ExpressionAttributeValues": {":rev": {"S": expect}},
+    }
+
+
+def _item(stored: dict[str, dict[str, str]]) -> Item:
+    return Item(
+        stored["id"]["S"],
+        stored["rev"]["S"],
+        stored["data"]["S"],
+        stored["shelf"]["S"] if "shelf" in stored else None,
+        stored["position"]["S"] if "position" in stored else None,
+        int(stored["expires"]["N"]) if "expires" in stored else None,
+    )

@@ -1,0 +1,104 @@
+"""How the clients reach a stack: from any event loop, or from any thread."""
+
+import asyncio
+import os
+import selectors
+import threading
+import weakref
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, NamedTuple, Self, TypeVar
+
+from ackline.adapters.aws.session import Session
+from ackline.adapters.connect import connect, stack_named
+from ackline.ports import Ports
+from ackline.producer.dispatcher import Dispatcher
+from ackline.protocol.link import Link
+
+T = TypeVar("T")
+
+
+class Opened(NamedTuple):
+    link: Link
+    dispatcher: Dispatcher
+    session: Session | None  # None for ports that the caller supplied
+
+
+class Connection:
+    """Connects on first use. An SDK client is bound to one event loop, so each loop gets its own."""
+
+    def __init__(self, stack: str | Ports | None = None) -> None:
+        self._ports = stack if isinstance(stack, Ports) else None
+        self.stack = stack.stack if isinstance(stack, Ports) else stack_named(stack)
+        self._by_loop: dict[asyncio.AbstractEventLoop, Opened] = {}
+        self._users: dict[asyncio.AbstractEventLoop, int] = {}
+
+    async def __aenter__(self) -> Self:
+        loop = asyncio.get_running_loop()
+        self._users[loop] = self._users.get(loop, 0) + 1
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        loop = asyncio.get_running_loop()
+        self._users[loop] -= 1
+        if not self._users[loop]:
+            del self._users[loop]
+            await self.close()
+
+    async def close(self) -> None:
+        """Close this loop's connections. A later call opens new ones."""
+        opened = self._by_loop.pop(asyncio.get_running_loop(), None)
+        if opened and opened.session:
+            await opened.session.close()
+
+    @property
+    def _opened(self) -> Opened:
+        loop = asyncio.get_running_loop()
+        if loop not in self._by_loop:
+            for old in [old for old in list(self._by_loop) if old.is_closed()]:
+                self._by_loop.pop(old, None)
+            session, ports = None, self._ports
+            if ports is None:
+                session = Session()
+                ports = connect(self.stack, session)
+            link = Link(ports)
+            self._by_loop[loop] = Opened(link, Dispatcher(link), session)
+        return self._by_loop[loop]
+
+
+class BackgroundLoop:
+    """One event loop in a thread, for the whole process. A forked child starts its own."""
+
+    _loop: asyncio.AbstractEventLoop | None
+    _starting: threading.Lock
+
+    def __init__(self) -> None:
+        self._forget()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forget)
+
+    def submit(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._starting:
+            if self._loop is None:
+                # Unlike epoll, poll keeps nothing in the kernel that a child could disturb for its parent.
+                self._loop = asyncio.SelectorEventLoop(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+                threading.Thread(target=self._loop.run_forever, name="ackline", daemon=True).start()
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def close_with(self, owner: object, connection: Connection) -> None:
+        """Close `connection` when `owner` is collected, or the process exits."""
+
+        def close() -> None:
+            if self._loop in connection._by_loop:
+                closing = asyncio.run_coroutine_threadsafe(connection.close(), self._loop)
+                if not threading.main_thread().is_alive():
+                    closing.result(timeout=5)
+
+        weakref.finalize(owner, close)
+
+    def _forget(self) -> None:
+        self._loop = None
+        self._starting = threading.Lock()
+
+
+background = BackgroundLoop()

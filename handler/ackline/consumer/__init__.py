@@ -1,0 +1,1 @@
+"""Running jobs. Deliveries and a deadline go in; an ack or a release comes out for each."""

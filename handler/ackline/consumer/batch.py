@@ -1,0 +1,141 @@
+"""A batch under a deadline: who runs when, so that a slow or deadly job costs only itself."""
+
+import asyncio
+from collections import deque
+from collections.abc import Sequence
+
+from ackline.consumer.consumer import Consumer
+from ackline.consumer.shift import Shift
+from ackline.model.message import Delivery, is_ordered
+from ackline.model.outcome import Release, Verdict
+from ackline.model.row import Row
+from ackline.protocol.records import Kept
+from ackline.rules.delivery import outage_release
+from ackline.telemetry.logs import log
+
+LONGEST_RESERVE = 5
+LEASE_OVERHANG = 1
+
+# Positions in the batch that must run one after another: an ordered group, or one standard message.
+Chain = deque[int]
+
+
+class Batch:
+    """Make it with the seconds left in the invocation, then await `run`."""
+
+    def __init__(self, consumer: Consumer, deliveries: Sequence[Delivery], remaining: float) -> None:
+        reserve = min(LONGEST_RESERVE, remaining / 10)
+        lease_until = consumer.services.link.now() + remaining + LEASE_OVERHANG
+        self.ends_at = asyncio.get_running_loop().time() + remaining
+        self.shift = Shift(lambda: lease_until, self.ends_at - reserve, reserve)
+        self.shift.on_stray = self._end_if_stuck
+        self._consumer = consumer
+        self._arrivals = [consumer.arrive(delivery) for delivery in deliveries]
+        self._seen: dict[int, Kept[Row] | None] = {}
+        self._verdicts: dict[int, Verdict] = {}
+        self._slots = 0
+
+    async def run(self) -> list[Verdict]:
+        """A verdict for each delivery, in time for the caller to act on them."""
+        shift = self.shift
+        self._consumer.leases.on_death = lambda row: self._consumer.services.extras.died(row, shift)
+        # Jobs that wait for a stray give up at the deadline. Settling is cut off soon enough to answer in time.
+        timer = shift.loop.call_at(shift.deadline, shift.end)
+        cutoff = self.ends_at - shift.reserve * 0.35
+        try:
+            async with asyncio.timeout_at(cutoff):
+                await self._work()
+        except TimeoutError:
+            log.error("The deadline came before every job was settled", extra={"action": "batch_cut_off"})
+        timer.cancel()
+        await shift.finish_chores(cutoff - shift.loop.time())
+        return [
+            self._verdicts.get(position) or outage_release(arrival.delivery)
+            for position, arrival in enumerate(self._arrivals)
+        ]
+
+    async def _work(self) -> None:
+        chains = await self._chains()
+        # A suspect normally waits for the fresh work. One that has been crowded out before goes ahead of it.
+        if (row := self._row(chains[0])) and row.owed and row.suspect:
+            await self._run_alone(chains.popleft())
+        suspects: list[Chain] = []
+        first_wave = not self._verdicts
+        wave = [chains.popleft() for _ in range(min(len(chains), self._consumer.services.program.concurrency))]
+        self._slots = len(wave)
+        await asyncio.gather(*(self._slot(chain, first_wave, chains, suspects) for chain in wave))
+        for chain in suspects:
+            await self._run_alone(chain)
+
+    async def _chains(self) -> deque[Chain]:
+        """In the order that they should start: whatever has waited before goes first."""
+        consumer, arrivals = self._consumer, self._arrivals
+        groups: dict[object, Chain] = {}
+        for position, arrival in enumerate(arrivals):
+            delivery = arrival.delivery
+            key = (delivery.queue, delivery.group) if is_ordered(delivery.queue) else position
+            groups.setdefault(key, deque()).append(position)
+        patience = min(1, self.shift.remaining() / 20)
+        await consumer.services.link.pauses.refresh(patience)
+        returning = [chain[0] for chain in groups.values() if not arrivals[chain[0]].fresh]
+        if not returning:
+            return deque(groups.values())
+        rows = await asyncio.gather(*(consumer.leases.peek(arrivals[head], patience) for head in returning))
+        self._seen = dict(zip(returning, rows, strict=True))
+        return deque(sorted(groups.values(), key=self._claim_to_go_first, reverse=True))
+
+    def _claim_to_go_first(self, chain: Chain) -> tuple[bool, bool, int]:
+        row = self._row(chain)
+        owed = bool(row and row.owed)
+        return owed and bool(row and row.suspect), owed, self._arrivals[chain[0]].delivery.receives
+
+    def _row(self, chain: Chain) -> Row | None:
+        seen = self._seen.get(chain[0])
+        return seen.value if seen else None
+
+    async def _slot(self, chain: Chain, first_wave: bool, waiting: deque[Chain], suspects: list[Chain]) -> None:
+        try:
+            while True:
+                await self._follow(chain, first_wave=first_wave, alone=False)
+                if chain:
+                    suspects.append(chain)
+                if not waiting:
+                    return
+                chain, first_wave = waiting.popleft(), False
+        finally:
+            self._slots -= 1
+            self._end_if_stuck()
+
+    async def _run_alone(self, chain: Chain) -> None:
+        self._slots = 1
+        await self._follow(chain, first_wave=not self._verdicts, alone=True)
+
+    async def _follow(self, chain: Chain, *, first_wave: bool, alone: bool) -> None:
+        """Run the chain to its end, or up to a suspect, which is left at its head."""
+        while chain:
+            verdict = await self._process(chain[0], first_wave, alone)
+            if verdict is None:
+                return
+            self._verdicts[chain.popleft()] = verdict
+            first_wave = False
+            # Followers go back with a job that is not done, and wait out a stray that may be their leader.
+            if chain and (isinstance(verdict, Release) or self.shift.ending.done()):
+                wait = verdict.wait if isinstance(verdict, Release) else 0
+                wait = max(wait, round(self.shift.reserve) + 2 if self.shift.strays else 0)
+                self._verdicts.update(dict.fromkeys(chain, Release(wait)))
+                chain.clear()
+
+    async def _process(self, position: int, first_wave: bool, alone: bool) -> Verdict | None:
+        consumer, arrival, seen = self._consumer, self._arrivals[position], self._seen.pop(position, None)
+        try:
+            if self.shift.ending.done():
+                return await consumer.leases.defer(arrival, seen)
+            return await consumer.process(arrival, self.shift, first_wave=first_wave, alone=alone, seen=seen)
+        except Exception:
+            log.exception("The message stays in its queue", extra={"action": "fault", "job_id": arrival.id})
+            return outage_release(arrival.delivery)
+
+    def _end_if_stuck(self) -> None:
+        """When only strays are left, waiting longer would run up the bill for nothing."""
+        if self.shift.strays and len(self.shift.strays) >= self._slots:
+            self.shift.end()

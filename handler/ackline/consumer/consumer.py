@@ -1,0 +1,137 @@
+"""One delivery's way from arrival to verdict: claim, open, run, settle, report."""
+
+import asyncio
+from dataclasses import replace
+
+from ackline.consumer import opening
+from ackline.consumer.attempt import Attempt
+from ackline.consumer.services import Services
+from ackline.consumer.shift import Shift
+from ackline.model.errors import Unavailable
+from ackline.model.message import Delivery
+from ackline.model.outcome import ACK, Doomed, Failed, Outcome, Refunded, Succeeded, Verdict
+from ackline.model.row import Failure, Row
+from ackline.protocol.leases import Lease, failure_labels
+from ackline.protocol.records import Kept
+from ackline.rules import delivery as rules
+from ackline.rules.arrival import Arrival, arrive
+from ackline.rules.bodies import Payload, Pointer
+from ackline.telemetry.logs import labels, log
+
+_FETCH_RETRY = 30
+_GRACE_RETRY = 30
+
+
+class Consumer:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self.leases = services.leases
+        self._program = services.program
+        self._link = services.link
+
+    def arrive(self, delivery: Delivery) -> Arrival:
+        return arrive(delivery, self._program.type_of, self._program.routes)
+
+    async def process(
+        self,
+        arrival: Arrival,
+        shift: Shift,
+        *,
+        first_wave: bool = True,
+        alone: bool = False,
+        seen: Kept[Row] | None = None,
+    ) -> Verdict | None:
+        """None means that the job is a suspect: call again with `alone` when nothing else is running."""
+        leases = self.leases
+        terms = self._program.terms(seen.value.type if seen and seen.value else arrival.type)
+        if not shift.fits(None if first_wave else terms.timeout):
+            return await leases.defer(arrival, seen)
+        claimed: Lease | Verdict | None
+        if self._skips_ledger(arrival, terms.track):
+            claimed = Lease(leases, arrival)
+        else:
+            claimed = await leases.claim(arrival, until=shift.lease_until(), alone=alone, seen=seen)
+            if not isinstance(claimed, Lease):
+                return claimed
+
+        attempt = Attempt(self.services, shift, claimed)
+        shift.running.add(attempt)
+        try:
+            return await self._run_and_settle(attempt, first_wave)
+        finally:
+            shift.running.discard(attempt)
+            if attempt.noted:
+                attempt.noted.close()
+
+    def _skips_ledger(self, arrival: Arrival, tracked_by_default: bool) -> bool:
+        policy, paused = self.leases.policy, self._link.pauses.active
+        return rules.skips_ledger(arrival, tracked_by_default, policy, self._link.now()) and not (
+            paused and policy.pause_of(arrival.type, arrival.delivery.queue, paused)
+        )
+
+    async def _run_and_settle(self, attempt: Attempt, first_wave: bool) -> Verdict:
+        lease, shift, extras = attempt.lease, attempt.shift, self.services.extras
+        type, outcome = await self._run(attempt, first_wave)
+        fields = {}
+        if notes := attempt.noted:
+            notes.close()
+            fields = notes.fields()
+            if notes.entries:
+                await extras.index(notes.entries, lease.row, shift)
+        verdict = await lease.settle(outcome, type=type, **fields)
+        self._report(lease, type, outcome, verdict, shift)
+        return verdict
+
+    async def _run(self, attempt: Attempt, first_wave: bool) -> tuple[str | None, Outcome]:
+        lease, shift = attempt.lease, attempt.shift
+        content, attributes = lease.arrival.content, lease.arrival.attributes
+        if opening.is_elsewhere(lease.arrival):
+            try:
+                async with asyncio.timeout(shift.timeout(None)):
+                    content, attributes = await opening.fetch(lease, self._link.blobs, self._program)
+            except (Unavailable, TimeoutError) as error:
+                self.leases.outage(lease.arrival, "fetch", error)
+                return lease.row.type, Refunded(_FETCH_RETRY, suspect=lease.row.suspect)
+        assert not isinstance(content, Pointer)
+        if isinstance(content, Doomed):
+            return lease.row.type, content
+        if (route := self._program.routes.get(content.type)) is None:
+            return content.type, self._unknown(content, lease.row)
+
+        if self.services.extras.watching:
+            self.services.extras.started(replace(lease.row, type=content.type), shift)
+        began, in_queue = shift.loop.time(), self._time_in_queue(lease)
+        outcome = await attempt.run(route, content, attributes, first_wave=first_wave)
+        self.services.metrics.time(content.type, shift.loop.time() - began, in_queue)
+        return content.type, outcome
+
+    def _time_in_queue(self, lease: Lease) -> float | None:
+        if lease.attempt > 1:
+            return None
+        options = lease.stored.options if lease.stored else lease.arrival.stamp.get("options", {})
+        return max(0, self._link.now() - max(lease.arrival.delivery.sent_at, options.get("due", 0)))
+
+    def _unknown(self, content: Payload, row: Row) -> Outcome:
+        grace = row.options.get("due", row.created_at) + self._program.unknown_grace - self._link.now()
+        if self._program.unknown_grace and grace > 0:
+            return Refunded(min(grace, _GRACE_RETRY))
+        message = f"no handler takes type {content.type!r}; deploy one, then replay"
+        return Doomed("unknown_type", Failure("UnknownType", message))
+
+    def _report(self, lease: Lease, type: str | None, outcome: Outcome, verdict: Verdict, shift: Shift) -> None:
+        """One line for each failure, and none for a success. Deaths are reported with their envelopes."""
+        services, row = self.services, lease.stored
+        if isinstance(outcome, Succeeded) and verdict is ACK and (row is None or row.state == "succeeded"):
+            services.metrics.count("Succeeded", type)
+            if services.extras.watching:
+                services.extras.succeeded(row or rules.settle(lease.row, lease.turn, outcome, self._link.now()), shift)
+        elif isinstance(outcome, Failed) and row and row.state == "retrying":
+            log.warning(
+                "Attempt failed, and the job will be retried",
+                extra={"action": "job_retrying", **failure_labels(row)},
+            )
+            services.metrics.count("Retried", type)
+            services.extras.retrying(row, shift)
+        elif isinstance(outcome, Refunded) and row and (outcome.owed or outcome.suspect):
+            extra = {"action": "job_refunded", **labels(row.id, type, lease.attempt, row.trace)}
+            log.info("The job was cut short, and will run again free of charge", extra=extra)

@@ -1,0 +1,100 @@
+"""What a running handler leaves for its row and the index: progress, log lines and search entries."""
+
+import asyncio
+import logging
+import math
+from collections import Counter, deque
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import to_json
+
+from ackline.consumer.services import Services
+from ackline.consumer.shift import Shift
+from ackline.model import limits
+from ackline.model.duration import iso
+from ackline.model.errors import InvalidInput
+from ackline.model.search import Entry
+from ackline.model.text import clip
+from ackline.protocol.leases import Lease
+from ackline.telemetry.logs import log
+
+WRITE_EVERY = 1.0
+
+
+class Notes:
+    def __init__(self, services: Services, shift: Shift, lease: Lease, on_lost: Callable[[], None]) -> None:
+        self.entries: list[Entry] = []
+        self.emitted: Counter[str] = Counter()
+        self._services = services
+        self._shift = shift
+        self._lease = lease
+        self._on_lost = on_lost
+        self._progress: str | None = None
+        self._lines = deque(lease.stored.log if lease.stored else (), maxlen=limits.LOG_LINES)
+        self._written_at = -math.inf
+        self._timer: asyncio.Handle | None = None
+        self._closed = False
+
+    def set_progress(self, value: object) -> None:
+        """Writes at most once a second. The last value always lands."""
+        try:
+            self._progress = bounded_json(value, "progress", limits.PROGRESS_BYTES)
+        except Exception as error:
+            self._services.extras.failed("progress", self._lease.row, error)
+            return
+        if self._timer is None and self._lease.stored and not self._closed:
+            loop = self._shift.loop
+            self._timer = loop.call_at(max(loop.time(), self._written_at + WRITE_EVERY), self._write)
+
+    def add_line(self, line: str) -> None:
+        self._lines.append(clip(f"{iso(self._services.link.now())} {line}", limits.LOG_LINE_CHARS))
+
+    def fields(self) -> dict[str, Any]:
+        return {"log": tuple(self._lines)} | ({"progress": self._progress} if self._progress else {})
+
+    def close(self) -> None:
+        self._closed = True
+        if self._timer:
+            self._timer.cancel()
+
+    def _write(self) -> None:
+        async def write() -> None:
+            if not await self._lease.update(**self.fields()):
+                self._on_lost()
+
+        self._timer, self._written_at = None, self._shift.loop.time()
+        self._services.extras.chore("progress", self._lease.row, write, self._shift)
+
+
+class JobLog(logging.LoggerAdapter[logging.Logger]):
+    """A standard logger. Lines carry the job's id, type and attempt, and the last few are kept in its row."""
+
+    def __init__(self, notes: Notes, labels: dict[str, Any]) -> None:
+        super().__init__(log, labels)
+        self._notes = notes
+
+    def log(self, level: int, msg: object, *args: object, **kwargs: Any) -> None:
+        if level >= logging.INFO:
+            record = logging.LogRecord("", level, "", 0, msg, args, None)
+            try:
+                self._notes.add_line(f"{record.levelname} {record.getMessage()}")
+            except Exception:  # like logging itself, never raise over a bad format
+                self._notes.add_line(f"{record.levelname} <unprintable>")
+        # Like Powertools, take other keywords as fields of the line.
+        own = {name: kwargs.pop(name) for name in ("exc_info", "stack_info") if name in kwargs}
+        stacklevel = kwargs.pop("stacklevel", 1) + 1
+        fields = {**(kwargs.pop("extra", None) or {}), **kwargs, **(self.extra or {})}
+        extra = {f"{name}_" if name in _RESERVED else name: value for name, value in fields.items()}
+        self.logger.log(level, msg, *args, extra=extra, stacklevel=stacklevel, **own)
+
+
+# logging raises KeyError for an extra field with one of these names, such as "name" or "filename".
+_RESERVED = frozenset({"message", "asctime", *vars(logging.makeLogRecord({}))})
+
+
+def bounded_json(value: object, what: str, most: int) -> str:
+    json = to_json(value, by_alias=True, inf_nan_mode="null")
+    if len(json) > most:
+        raise InvalidInput(f"the {what} is {len(json):,} bytes, and the limit is {most:,}")
+    return json.decode()

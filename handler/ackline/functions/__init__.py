@@ -1,0 +1,1 @@
+"""The two Lambda functions: the consumer, and the backstop."""

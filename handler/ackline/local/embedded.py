@@ -1,0 +1,69 @@
+"""moto, served on loopback, and the environment that can reach nothing else."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from typing import Any, Self
+
+from ackline.model.errors import InvalidInput
+
+HOST = "127.0.0.1"
+REGION = "us-east-1"
+
+
+def variables(endpoint: str) -> dict[str, str]:
+    """What points the AWS SDKs at `endpoint`, and away from profiles and the metadata service."""
+    return {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "testing",
+        "AWS_SECRET_ACCESS_KEY": "testing",
+        "AWS_REGION": REGION,
+        "AWS_DEFAULT_REGION": REGION,
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+def isolated(environ: Mapping[str, str], endpoint: str) -> dict[str, str]:
+    """`environ` without any AWS or Ackline setting: one such as AWS_ENDPOINT_URL_SQS would beat ours."""
+    kept = {name: value for name, value in environ.items() if not name.startswith(("AWS_", "ACKLINE_"))}
+    no_proxy = ",".join(filter(None, [HOST, environ.get("no_proxy") or environ.get("NO_PROXY")]))
+    return kept | variables(endpoint) | {"no_proxy": no_proxy, "NO_PROXY": no_proxy}
+
+
+class EmbeddedAws:
+    """Serves from a thread while the `with` block lasts. Port 0 takes a free one."""
+
+    def __init__(self, port: int = 0) -> None:
+        self._port = port
+        self._locks = {"DynamoDB": threading.Lock(), "S3": threading.Lock()}
+
+    def __enter__(self) -> Self:
+        from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+        from werkzeug.serving import make_server
+
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        self._moto = DomainDispatcherApplication(create_backend_app)
+        try:
+            self._server = make_server(HOST, self._port, self._serve, threaded=True)
+        except SystemExit:  # werkzeug's answer to a port that it can't bind
+            raise InvalidInput(f"port {self._port} is in use; choose another with --port") from None
+        self.endpoint = f"http://{HOST}:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _serve(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        """moto's conditional writes are not atomic across threads, so they go one at a time."""
+        service = environ.get("HTTP_X_AMZ_TARGET", "").partition("_")[0]
+        if "HTTP_IF_MATCH" in environ or "HTTP_IF_NONE_MATCH" in environ:
+            service = "S3"
+        with self._locks.get(service) or nullcontext():
+            reply: Iterable[bytes] = self._moto(environ, start_response)
+            return reply

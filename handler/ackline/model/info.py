@@ -1,0 +1,56 @@
+"""A job as users see it."""
+
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from ackline.model.envelope import PastAttempt
+from ackline.model.errors import AcklineError
+from ackline.model.row import Failure, Reason, State
+
+
+class JobRef(NamedTuple):
+    """An accepted job. `duplicate` says that an earlier dispatch had made it, and this one was ignored."""
+
+    id: str
+    duplicate: bool = False
+    tracked: bool = True
+
+
+class JobInfo(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    id: str
+    type: str | None
+    state: State
+    lane: str
+    group: str | None
+    payload: Any = Field(repr=False)  # the body's JSON, out of any SNS or EventBridge wrapper
+    body: str | None = Field(repr=False)
+    attributes: dict[str, dict[str, str]] = Field(repr=False)
+    metadata: dict[str, Any]
+    attempts: int
+    max_attempts: int | None
+    replays: int
+    progress: Any
+    result: Any = Field(repr=False)
+    reason: Reason | None
+    error: Failure | None
+    history: list[PastAttempt]
+    log: list[str]
+    trace: str | None
+    held_by: str | None  # the pause that it waits for, such as "type:invoices.send"
+    created_at: datetime
+    due_at: datetime | None
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class JobFailed(AcklineError):
+    """The job that was waited for died or was cancelled."""
+
+    def __init__(self, job: JobInfo) -> None:
+        cause = f" ({job.reason}): {job.error.message}" if job.reason and job.error else ""
+        super().__init__(f"job {job.id} is {job.state}{cause}")
+        self.job = job

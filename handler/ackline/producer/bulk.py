@@ -1,0 +1,135 @@
+"""Dispatching a stream of jobs in constant memory."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar, Unpack
+
+from pydantic import BaseModel
+
+from ackline.model.errors import AcklineError, InvalidInput
+from ackline.model.info import JobRef
+from ackline.producer.plan import AnyPayload, DispatchOptions
+
+E = TypeVar("E")
+
+WINDOW = 500  # entries in flight
+UNWATCHED_FAILURES = 1_000
+
+
+class Dispatch:
+    """An entry for `dispatch_many` with options of its own, which beat the call's."""
+
+    __slots__ = ("options", "payload")
+
+    def __init__(self, payload: AnyPayload, **options: Unpack[DispatchOptions]) -> None:
+        self.payload = payload
+        self.options = options
+
+
+Entry = AnyPayload | Dispatch
+Send = Callable[[AnyPayload, DispatchOptions], Awaitable[JobRef]]
+
+
+class Fate(NamedTuple):
+    """What became of one entry: it has a `ref` or an `error`."""
+
+    position: int
+    entry: Entry
+    ref: JobRef | None
+    error: AcklineError | None
+
+
+@dataclass(slots=True)
+class Tally:
+    sent: int = 0
+    duplicates: int = 0
+    failed: int = 0
+
+
+class DispatchIncomplete(AcklineError):
+    """Some entries were not accepted. Entries from position `taken` on were never read."""
+
+    def __init__(self, tally: Tally, failures: list[Fate]) -> None:
+        self.tally = tally
+        self.failures = failures
+        self.taken = tally.sent + tally.duplicates + tally.failed
+        first = failures[0]
+        super().__init__(
+            f"{tally.failed} of {self.taken} entries were not dispatched; entry {first.position}: {first.error}"
+        )
+
+
+class Fates:
+    """Gives each fate to `each`. With no `each`, a failure must not go unseen, so it raises at the end."""
+
+    def __init__(self, each: Callable[[Fate], object] | None) -> None:
+        self._each = each
+        self._tally = Tally()
+        self._failures: list[Fate] = []
+
+    @property
+    def hopeless(self) -> bool:
+        return len(self._failures) >= UNWATCHED_FAILURES
+
+    def add(self, fate: Fate) -> None:
+        if fate.ref is None:
+            self._tally.failed += 1
+        elif fate.ref.duplicate:
+            self._tally.duplicates += 1
+        else:
+            self._tally.sent += 1
+        if self._each:
+            self._each(fate)
+        elif fate.error:
+            self._failures.append(fate)
+
+    def close(self) -> Tally:
+        if self._failures:
+            raise DispatchIncomplete(self._tally, self._failures)
+        return self._tally
+
+
+def checked(entries: E) -> E:
+    """A lone payload can be iterated too, and would give nonsense."""
+    if isinstance(entries, BaseModel | Mapping | str):
+        raise InvalidInput("dispatch_many takes an iterable of payloads; for one, use dispatch")
+    return entries
+
+
+async def fate_of(send: Send, position: int, entry: Entry, options: DispatchOptions) -> Fate:
+    try:
+        if isinstance(entry, Dispatch):
+            return Fate(position, entry, await send(entry.payload, options | entry.options), None)
+        return Fate(position, entry, await send(entry, options), None)
+    except AcklineError as error:
+        return Fate(position, entry, None, error)
+
+
+async def dispatch_many(
+    send: Send,
+    entries: Iterable[Entry] | AsyncIterable[Entry],
+    each: Callable[[Fate], object] | None,
+    options: DispatchOptions,
+) -> Tally:
+    fates = Fates(each)
+    window: deque[asyncio.Task[Fate]] = deque()
+    position = 0
+    try:
+        async for entry in entries if isinstance(entries, AsyncIterable) else _in_turn(entries):
+            window.append(asyncio.create_task(fate_of(send, position, entry, options)))
+            position += 1
+            while window and (len(window) >= WINDOW or window[0].done()):
+                fates.add(await window.popleft())
+            if fates.hopeless:
+                break
+    finally:
+        while window:  # even if the iterable raised, the caller learns of everything that was taken from it
+            fates.add(await window.popleft())
+    return fates.close()
+
+
+async def _in_turn(entries: Iterable[Entry]) -> AsyncIterable[Entry]:
+    for entry in entries:
+        yield entry

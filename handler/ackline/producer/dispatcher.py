@@ -1,0 +1,159 @@
+"""Sending a job: the message first, and the row second.
+
+In the other order, a producer that died between the two would leave a row with no message, and its retry
+would be told that the job is a duplicate.
+"""
+
+import asyncio
+import logging
+import math
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from weakref import WeakValueDictionary
+
+from ackline.model import limits
+from ackline.model.errors import AcklineError
+from ackline.model.info import JobRef
+from ackline.model.message import Stamp, is_ordered, stamped
+from ackline.model.row import Original, Row
+from ackline.model.text import digest, size
+from ackline.producer.plan import AnyPayload, DispatchOptions, Plan, fits_message, plan
+from ackline.protocol.link import Link
+from ackline.protocol.patience import persist
+from ackline.protocol.records import Kept, Place, Records
+
+log = logging.getLogger("ackline")
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """A dedupe key's claim on a job id."""
+
+    job_id: str
+    until: float
+    sent: bool = False
+
+
+class Dispatcher:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._reservations = Records(link.ports, "dedupe", Reservation, _expiring)
+        self._groups: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = WeakValueDictionary()
+
+    async def dispatch(self, payload: AnyPayload, options: DispatchOptions) -> JobRef:
+        return await self.send(self.plan(payload, options))
+
+    def plan(self, payload: AnyPayload, options: DispatchOptions) -> Plan:
+        return plan(payload, options, self._link.stack, self._link.now())
+
+    async def send(self, plan: Plan) -> JobRef:
+        if not is_ordered(plan.queue):
+            return await self._send_once(plan)
+        # One at a time for each group: in a shared batch, an entry that failed would be overtaken.
+        async with self._groups.setdefault((plan.queue, plan.group), asyncio.Lock()):
+            return await self._send_once(plan)
+
+    async def _send_once(self, plan: Plan) -> JobRef:
+        link = self._link
+        token = link.ports.token()
+        id = plan.job_id or token
+        if plan.dedupe is None:
+            return await self._enqueue(plan, id, token)
+
+        key, window = plan.dedupe
+        mine = Reservation(id, link.now() + window)
+        kept = await self._reservations.change(
+            key, lambda held: held if held and held.until > link.now() else mine, Kept(None, None)
+        )
+        held = kept.value or mine
+        # A reservation alone proves nothing: its producer may have died before sending.
+        if held is not mine and (held.sent or (await link.rows.read(held.job_id)).value):
+            return JobRef(held.job_id, duplicate=True)
+        ref = await self._enqueue(plan, held.job_id, token)
+        if window > limits.SHORTEST_RETENTION:  # the key may outlive the row
+            with suppress(AcklineError):
+                await self._reservations.change(
+                    key, lambda now_held: replace(held, sent=True) if now_held == held else now_held, kept
+                )
+        return ref
+
+    async def _enqueue(self, plan: Plan, id: str, token: str) -> JobRef:
+        link = self._link
+        wait = plan.options.get("due", 0) - link.now()
+        parked = wait > limits.SQS_DELAY
+        trace = plan.trace or os.environ.get("_X_AMZN_TRACE_ID")
+        blob = None
+        if (plan.track or parked) and size(plan.body) > limits.INLINE_BYTES:
+            blob = await link.blobs.put(digest(id, token, "body"), plan.body)
+
+        message_id = None
+        if not parked:
+            stamp = _stamp(plan, id, token, blob)
+            body = '{"detached":true}' if stamp.get("detached") else plan.body
+            delay = max(0, math.ceil(wait))
+            message = stamped(plan.queue, body, stamp, delay=delay, group=plan.group, trace=trace)
+            message_id = await link.outbox.send(plan.queue, message)
+            if not plan.track:
+                return JobRef(id, tracked=False)
+        else:
+            # A mistyped lane must fail now, not in a month.
+            await persist(partial(link.ports.queues.locate, plan.queue))
+
+        row = Row(
+            id=id,
+            state="scheduled" if "due" in plan.options else "queued",
+            token=token,
+            type=plan.type,
+            queue=plan.queue,
+            group=plan.group,
+            trace=trace,
+            options=plan.options,
+            original=Original(message_id, None if blob else plan.body, blob),
+            blobs=(blob,) if blob else (),
+            created_at=link.now(),
+            not_before=plan.options.get("due"),
+            parked=parked,
+        )
+        return JobRef(id, duplicate=await self._record(row))
+
+    async def _record(self, row: Row) -> bool:
+        """Write the row unless the job has one. True if that one is another dispatch's."""
+        link = self._link
+        try:
+            kept = await link.rows.change(row.id, lambda found: found or row, Kept(None, None), rev=row.token)
+        except AcklineError as error:
+            if row.parked:
+                raise
+            # SQS has the job, and the consumer will write the row. Raising would invite a second copy.
+            extra = {"action": "record_failed", "job_id": row.id, "job_type": row.type}
+            log.warning("The job was sent, but can't be found until it starts: %s", error, extra=extra)
+            return False
+        found = kept.value or row
+        duplicate = (found.first_token or found.token) != row.token
+        if duplicate and row.blobs:
+            with suppress(AcklineError):
+                await link.blobs.delete(row.blobs[0])
+        return duplicate
+
+
+def _stamp(plan: Plan, id: str, token: str, blob: str | None) -> Stamp:
+    stamp: Stamp = {"v": 1, "id": id}
+    if token != id:
+        stamp["token"] = token
+    if plan.lane != "default":
+        stamp["lane"] = plan.lane
+    if not plan.track:
+        stamp["track"] = False
+    if plan.options:
+        stamp["options"] = plan.options
+    if blob:
+        stamp["blob"] = blob
+        if not fits_message(plan.body):
+            stamp["detached"] = plan.type
+    return stamp
+
+
+def _expiring(reservation: Reservation) -> Place:
+    return Place(expires=math.ceil(reservation.until))

@@ -1,0 +1,57 @@
+"""Following a job through its row."""
+
+import asyncio
+import math
+from typing import Any
+
+from ackline.model.duration import describe
+from ackline.model.errors import InvalidInput, NotFound
+from ackline.model.info import JobFailed, JobInfo, JobRef
+from ackline.model.row import Row
+from ackline.model.text import checked_name
+from ackline.protocol import views
+from ackline.protocol.link import Link
+from ackline.rules import changes
+
+
+async def find(link: Link, job: str | JobRef) -> JobInfo | None:
+    row = await _read(link, _id(job))
+    return await views.whole_info(row, link.stack, link.blobs) if row else None
+
+
+async def wait(link: Link, job: str | JobRef, timeout: float | None) -> Any:
+    id = _id(job)
+    loop = asyncio.get_running_loop()
+    give_up = math.inf if timeout is None else loop.time() + timeout
+    pause = 0.05
+    while not ((row := await _read(link, id)) and row.finished):
+        if (left := give_up - loop.time()) <= 0:
+            state = f"is still {row.state}" if row else "is not in the ledger"
+            raise TimeoutError(f"job {id} {state} after {describe(timeout or 0)}")
+        await asyncio.sleep(min(pause, left))
+        pause = min(pause * 1.5, 2)
+    info = views.info(row, link.stack)
+    if row.state != "succeeded":
+        raise JobFailed(info)
+    return info.result
+
+
+async def cancel(link: Link, job: str | JobRef, keep: float) -> bool:
+    id = _id(job)
+    row = (await link.rows.change(id, lambda row: changes.cancel(row, link.now(), keep))).value
+    if row is None or row.removed:
+        raise NotFound(f'stack "{link.stack.name}" has no job {id}')
+    return row.state == "cancelled"
+
+
+async def _read(link: Link, id: str) -> Row | None:
+    row = (await link.rows.read(id)).value
+    return None if row is None or row.removed else row
+
+
+def _id(job: str | JobRef) -> str:
+    if not isinstance(job, JobRef):
+        return checked_name(job, "a job's id")
+    if not job.tracked:
+        raise InvalidInput(f"job {job.id} was dispatched with track=False, so the ledger doesn't follow it")
+    return job.id

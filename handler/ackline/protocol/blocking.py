@@ -1,0 +1,57 @@
+"""Blocking faces on async methods, for threads other than the event loop's."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+from ackline.protocol.artifacts import Artifacts
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_END: Any = object()
+
+
+class Face(Protocol):
+    def _run(self, call: Callable[[Any], Coroutine[Any, Any, T]], /) -> T:
+        """Call `call` with the async object on its loop, and wait for the result."""
+
+
+def blocking(
+    method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]],
+) -> Callable[Concatenate[Face, P], T]:
+    def call(self: Face, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self._run(lambda target: method(target, *args, **kwargs))
+
+    call.__name__, call.__doc__ = method.__name__, method.__doc__
+    return call
+
+
+class SyncArtifacts:
+    """`Artifacts`, blocking. `owner`'s async object has the `artifacts`."""
+
+    def __init__(self, owner: Face) -> None:
+        self._owner = owner
+
+    def _run(self, call: Callable[[Artifacts], Coroutine[Any, Any, T]], /) -> T:
+        return self._owner._run(lambda target: call(target.artifacts))
+
+    put = blocking(Artifacts.put)
+    get = blocking(Artifacts.get)
+    find = blocking(Artifacts.find)
+    delete = blocking(Artifacts.delete)
+
+    def stream(self, key: str) -> Iterator[bytes]:
+        return self._iterate(lambda artifacts: artifacts.stream(key))
+
+    def keys(self, prefix: str = "") -> Iterator[str]:
+        return self._iterate(lambda artifacts: artifacts.keys(prefix))
+
+    def _iterate(self, start: Callable[[Artifacts], AsyncIterator[T]]) -> Iterator[T]:
+        source: AsyncIterator[T] | None = None
+
+        async def step(artifacts: Artifacts) -> T:
+            nonlocal source
+            source = source or start(artifacts)
+            return await anext(source, _END)
+
+        while (value := self._run(step)) is not _END:
+            yield value

@@ -1,0 +1,33 @@
+"""Repeating Ackline's own calls through a passing failure. Handlers are never repeated here."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from ackline.model.errors import Unavailable
+
+T = TypeVar("T")
+
+BRIEF = 4  # about a second of waiting: giving up costs only a redelivery
+STUBBORN = 10  # about 20 s: giving up repeats finished work. A Lambda's deadline cuts it short.
+
+
+async def persist(call: Callable[[], Awaitable[T]], tries: int = BRIEF) -> T:
+    try:
+        return await call()
+    except Unavailable:
+        if tries == 1:
+            raise
+    # Only now is tenacity imported and set up: most processes never need it.
+    from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+    async def again() -> T:
+        return await call()
+
+    retrying = AsyncRetrying(
+        retry=retry_if_exception_type(Unavailable),
+        stop=stop_after_attempt(tries - 1),
+        wait=wait_exponential(multiplier=0.25, max=4),
+        reraise=True,
+    )
+    result: T = await retrying(again)
+    return result

@@ -1,0 +1,1 @@
+"""Logs and metrics, through Powertools. Neither ever holds a payload or a result."""

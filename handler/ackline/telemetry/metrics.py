@@ -1,0 +1,68 @@
+"""CloudWatch metrics in the embedded format: gathered in memory, and printed once a batch."""
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import AmazonCloudWatchEMFProvider
+from pydantic_core import to_json
+
+from ackline.telemetry.logs import log
+
+NAMESPACE = "Ackline"
+VALUES_PER_LINE = 100  # CloudWatch drops a line that has more for one metric
+
+Count = Literal["Succeeded", "Retried", "Dead", "Undeliverable", "IndexFailures", "OptionalFailures", "Ticks"]
+# An alarm can't sum over a dimension, so these are also given for the whole stack.
+_ALARMED = ("Dead", "Undeliverable", "IndexFailures", "Ticks")
+
+
+class Metrics:
+    """Each series is billed, so callers pass only job types that the app defines, else "unknown"."""
+
+    def __init__(self, stack: str) -> None:
+        self._stack = stack
+        self._provider = AmazonCloudWatchEMFProvider(namespace=NAMESPACE)
+        self._provider.service = ""  # POWERTOOLS_SERVICE_NAME would add a dimension that alarms don't name
+        self._counts: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+        self._durations: defaultdict[str | None, list[int]] = defaultdict(list)
+        self._waits: defaultdict[str | None, list[int]] = defaultdict(list)
+
+    def count(self, name: Count, type: str | None = None) -> None:
+        self._counts[type][name] += 1
+        if type is not None and name in _ALARMED:
+            self._counts[None][name] += 1
+
+    def time(self, type: str, duration: float, in_queue: float | None) -> None:
+        self._durations[type].append(round(duration * 1000))
+        if in_queue is not None:
+            self._waits[type].append(round(in_queue * 1000))
+
+    def flush(self) -> None:
+        try:
+            sys.stdout.write("".join(f"{to_json(line).decode()}\n" for line in self._lines()))
+            sys.stdout.flush()
+        except Exception:
+            log.exception("Metrics could not be written", extra={"action": "metrics_failed"})
+        self.clear()
+
+    def clear(self) -> None:
+        for gathered in (self._counts, self._durations, self._waits):
+            gathered.clear()
+
+    def _lines(self) -> Iterator[Any]:
+        for type in {**self._counts, **self._durations}:
+            dimensions = {"Stack": self._stack} | ({} if type is None else {"JobType": type})
+            timings = {"Duration": self._durations[type], "TimeInQueue": self._waits[type]}
+            metrics = {name: _metric("Count", [count]) for name, count in self._counts[type].items()}
+            for start in range(0, len(timings["Duration"]) or 1, VALUES_PER_LINE):
+                for name, values in timings.items():
+                    if some := values[start : start + VALUES_PER_LINE]:
+                        metrics[name] = _metric("Milliseconds", some)
+                yield self._provider.serialize_metric_set(metrics, dict(dimensions), {})
+                metrics = {}
+
+
+def _metric(unit: str, values: list[int]) -> dict[str, Any]:
+    return {"Unit": unit, "StorageResolution": 60, "Value": values}

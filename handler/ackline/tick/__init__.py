@@ -1,0 +1,1 @@
+"""The once-a-minute tick: parked jobs, schedules and tidying. Ticks may overlap, repeat or be missed."""
