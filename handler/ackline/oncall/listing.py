@@ -1,0 +1,93 @@
+"""Reading dead letters and waiting jobs from the ledger's index. Nothing here scans, or touches a queue."""
+
+import asyncio
+import re
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ackline.model.errors import InvalidInput
+from ackline.model.info import JobInfo
+from ackline.model.row import Row
+from ackline.oncall.filters import Match
+from ackline.protocol import views
+from ackline.protocol.link import Link
+from ackline.protocol.rows import DEAD, PARKED, WAITING, held_shelf
+
+LONGEST_PAGE = 1000
+BULK_PAGE = 250  # rows to a request, for each shard, when a whole shelf is read
+
+Shelved = tuple[str, Row]  # a position, and the row there
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    jobs: list[JobInfo]  # a body too large for its row is left out
+    next: str | None  # pass as `after` for the following page
+
+
+async def dead_rows(
+    link: Link, match: Match, *, newest_first: bool = True, after: str | None = None, page: int = BULK_PAGE
+) -> AsyncIterator[Shelved]:
+    shelf = link.rows.shelved(
+        DEAD, since=match.since, until=match.until, descending=newest_first, after=after, page=page
+    )
+    async for position, row, _ in shelf:
+        if match(row):
+            yield position, row
+
+
+async def dead_page(link: Link, match: Match, limit: int, after: str | None) -> Page:
+    _check(limit)
+    sifting = match != Match(since=match.since, until=match.until)
+    rows = dead_rows(link, match, after=_position(after), page=BULK_PAGE if sifting else limit // 4 + 5)
+    return _page(link, await _first(rows, limit + 1), limit)
+
+
+async def waiting_page(link: Link, type: str | None, lane: str | None, limit: int, after: str | None) -> Page:
+    """Soonest first."""
+    _check(limit)
+    start, queue = _position(after), lane and link.stack.queue(lane)
+
+    def wanted(row: Row) -> bool:
+        return type in (None, row.type) and queue in (None, row.queue)
+
+    pauses = await link.pauses.read()
+    shelves = [WAITING, PARKED, *map(held_shelf, [*pauses.active, *pauses.lifted])]
+    firsts = await asyncio.gather(*(_first(_sifted(link, shelf, start, wanted), limit + 1) for shelf in shelves))
+    by_position = dict(pair for first in firsts for pair in first)  # a row on the move can be on two shelves
+    return _page(link, [(position, by_position[position]) for position in sorted(by_position)], limit)
+
+
+async def _sifted(link: Link, shelf: str, after: str | None, wanted: Callable[[Row], bool]) -> AsyncIterator[Shelved]:
+    async for position, row, _ in link.rows.shelved(shelf, after=after):
+        if wanted(row):
+            yield position, row
+
+
+async def _first(rows: AsyncIterator[Shelved], most: int) -> list[Shelved]:
+    found: list[Shelved] = []
+    while len(found) < most and (pair := await anext(rows, None)):
+        found.append(pair)
+    return found
+
+
+def _page(link: Link, found: list[Shelved], limit: int) -> Page:
+    cursor = urlsafe_b64encode(found[limit - 1][0].encode()).decode().rstrip("=") if len(found) > limit else None
+    return Page([views.info(row, link.stack) for _, row in found[:limit]], cursor)
+
+
+def _position(cursor: str | None) -> str | None:
+    if cursor is None:
+        return None
+    with suppress(ValueError):
+        position = urlsafe_b64decode(cursor + "==").decode()
+        if re.fullmatch(r"\d{15}#.{1,200}", position):
+            return position
+    raise InvalidInput(f"after must be the cursor that an earlier page gave; got {cursor!r}")
+
+
+def _check(limit: int) -> None:
+    if not 1 <= limit <= LONGEST_PAGE:
+        raise InvalidInput(f"a page holds 1 to {LONGEST_PAGE:,} jobs; got {limit}")

@@ -1,0 +1,83 @@
+"""Giving dead jobs fresh attempts: the message first, and the row second.
+
+The message names the death that it undoes, and its token follows from that death. So however often it is sent,
+and whether the sender or the consumer reaches the row first, the job is revived once.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
+
+from ackline.model import limits
+from ackline.model.errors import InvalidInput, WrongState
+from ackline.model.message import Revival, is_ordered
+from ackline.model.row import Original, Row
+from ackline.model.text import digest, size
+from ackline.oncall.pacing import Progress, Report, work_through
+from ackline.oncall.selection import Selection, Target
+from ackline.producer.plan import AnyPayload, serialized
+from ackline.protocol import views
+from ackline.protocol.link import Link
+from ackline.rules import changes
+
+
+async def replay(
+    link: Link,
+    selection: Selection,
+    *,
+    payload: AnyPayload | None = None,
+    rate: float | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    act = partial(_replay, link, corrected_body(selection, payload))
+    return await work_through(_chains(selection), act, rate, progress)
+
+
+def corrected_body(selection: Selection, payload: AnyPayload | None) -> str | None:
+    if payload is None:
+        return None
+    if len(selection) != 1:
+        raise InvalidInput(f"a corrected payload is for one job, and {len(selection):,} are selected")
+    return serialized(payload)[1]
+
+
+async def _replay(link: Link, body: str | None, target: Target) -> bool:
+    kept = await link.rows.read(target.id)
+    row = kept.value
+    if row is None or row.state != "dead" or not target.still(row):
+        return False
+    revival: Revival = {"death": row.death_id}
+    if body is not None and size(body) > limits.INLINE_BYTES:
+        revival["blob"] = await link.blobs.put(digest(row.death_id, body), body)
+    elif body is not None:
+        revival["body"] = body
+    await link.outbox.send(row.queue, views.pointer(row, revives=revival))
+    after = (await link.rows.change(row.id, lambda found: changes.revive(found, revival, link.now()), kept)).value
+    if body is not None:
+        await _confirm_correction(link, row.id, after, revival)
+    return after is not None and not after.removed
+
+
+async def _confirm_correction(link: Link, id: str, row: Row | None, revival: Revival) -> None:
+    original = (row and row.original) or Original()
+    if (original.body, original.body_blob) == (revival.get("body"), revival.get("blob")):
+        return
+    if (blob := revival.get("blob")) and not (row and blob in row.blobs):
+        await link.blobs.delete(blob)
+    raise WrongState(f"someone else replayed or discarded job {id} first, so the corrected payload was not used")
+
+
+def _chains(selection: Selection) -> Sequence[Sequence[Target]]:
+    """Each ordered group is one chain. Any other job is a chain of its own."""
+    chains: dict[object, list[Target]] = {}
+    for target in selection:
+        chains.setdefault((target.queue, target.group) if is_ordered(target.queue) else target.id, []).append(target)
+    return [_in_original_order(chain) for chain in chains.values()]
+
+
+def _in_original_order(chain: list[Target]) -> list[Target]:
+    """A group's jobs first die in their order, which is surer than its producers' clocks. A replay upsets that."""
+    replayed = any(target.replays for target in chain)
+    return sorted(
+        chain, key=attrgetter("created_at", "finished_at") if replayed else attrgetter("finished_at", "created_at")
+    )

@@ -1,0 +1,83 @@
+"""Fixing which jobs an operation is for, before it starts.
+
+What was counted and confirmed is then exactly what is acted on, and a job that dies again is not chased.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from ackline.model.errors import NotFound, WrongState
+from ackline.model.row import Row, State
+from ackline.model.text import checked_name
+from ackline.oncall.filters import Match
+from ackline.oncall.listing import dead_rows
+from ackline.protocol.link import Link
+
+_READS_AT_ONCE = 50
+
+
+class Target(NamedTuple):
+    """A finished job, as it was when it was selected."""
+
+    id: str
+    type: str | None
+    state: State
+    token: str
+    queue: str
+    group: str | None
+    replays: int
+    created_at: float
+    finished_at: float
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        times = row.created_at, row.finished_at or row.created_at
+        return cls(row.id, row.type, row.state, row.token, row.queue, row.group, row.replays, *times)
+
+    def still(self, row: Row) -> bool:
+        return not row.removed and (row.state, row.token) == (self.state, self.token)
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    targets: tuple[Target, ...]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __iter__(self) -> Iterator[Target]:
+        return iter(self.targets)
+
+    @property
+    def ids(self) -> list[str]:
+        return [target.id for target in self.targets]
+
+
+async def matching(link: Link, match: Match) -> Selection:
+    """Oldest death first."""
+    found = {row.id: Target.of(row) async for _, row in dead_rows(link, match, newest_first=False)}
+    return Selection(tuple(found.values()))
+
+
+async def named(link: Link, ids: Iterable[str]) -> Selection:
+    """Raises unless every one is dead, so a mistyped id changes nothing."""
+    distinct = list(dict.fromkeys(ids))
+    targets: list[Target] = []
+    for start in range(0, len(distinct), _READS_AT_ONCE):
+        rows = await asyncio.gather(*(dead_row(link, id) for id in distinct[start : start + _READS_AT_ONCE]))
+        targets += map(Target.of, rows)
+    return Selection(tuple(targets))
+
+
+async def dead_row(link: Link, id: str) -> Row:
+    row = (await link.rows.read(checked_name(id, "a job's id"))).value
+    if row is None:
+        raise NotFound(f'stack "{link.stack.name}" has no job {id}')
+    if row.removed:
+        raise NotFound(f"job {id} was discarded or cleaned up")
+    if row.state != "dead":
+        replayed = ", after a replay" if row.replays else ""
+        raise WrongState(f"job {id} is not dead: its state is {row.state}{replayed}")
+    return row
