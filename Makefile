@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := uv==0.14.0
 
-.PHONY: demo test lint soak pins
+.PHONY: demo test test-kill lint soak pins
 
 demo: .venv/ready
 	$(BIN)/ackline demo
@@ -16,6 +16,9 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-kill: .venv/ready
+	$(BIN)/pytest -q -m kill --timeout 600
 
 soak: .venv/ready
 	$(BIN)/pytest -q -n auto -m soak --timeout 0

@@ -15,7 +15,11 @@ _stacks = itertools.count()
 
 
 def _point_at(endpoint):
-    environ = isolated(os.environ, endpoint) | {"SAM_CLI_TELEMETRY": "0", "CHECKPOINT_DISABLE": "1"}
+    environ = isolated(os.environ, endpoint) | {
+        "SAM_CLI_TELEMETRY": "0",
+        "CHECKPOINT_DISABLE": "1",
+        "ACKLINE_SEARCH_MODEL": "off",
+    }
     os.environ.clear()
     os.environ.update(environ)
 

@@ -1,0 +1,186 @@
+"""The real producer, consumer and tick on in-memory ports, with a clock that the test moves."""
+
+import json
+import math
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from datetime import datetime
+from random import Random
+from typing import Any, Self, TypeVar, Unpack
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from ackline.adapters.memory import MemoryStack
+from ackline.adapters.search.sqlite import SqliteIndex
+from ackline.app import App
+from ackline.client import SyncClient
+from ackline.connection import background
+from ackline.functions.consumer import consume
+from ackline.model import limits
+from ackline.model.duration import Duration, moment, seconds, timestamp
+from ackline.model.envelope import Envelope
+from ackline.model.info import JobInfo, JobRef
+from ackline.model.message import Attributes
+from ackline.model.outcome import ACK
+from ackline.model.row import Reason
+from ackline.model.stack import LANES, Stack, checked_lane
+from ackline.producer.plan import AnyPayload, DispatchOptions
+from ackline.protocol import views
+from ackline.protocol.blobs import RESERVED_PREFIX
+from ackline.protocol.rows import PARKED
+from ackline.runtime import Runtime
+from ackline.testing.witness import Witness
+
+T = TypeVar("T")
+
+_ROUNDS = 10_000
+
+
+class Sandbox:
+    """Nothing runs until `drain` or `advance`. Timeouts count real seconds; every other wait is the fake clock's."""
+
+    def __init__(self, app: App, *, now: datetime | None = None, function_timeout: Duration = "1m") -> None:
+        self._now = math.floor(time.time()) if now is None else timestamp(now, "now")
+        self._allowed = seconds(function_timeout, "function_timeout")
+        self._schedules = app.definition.schedules
+        self._lanes = list(LANES)
+        self._index = SqliteIndex(":memory:")
+        self.memory = MemoryStack(Stack.named("test", {}), lambda: self._now, Random(0), self._index)
+        self._witness = Witness(self.memory.ports)
+        self.ports = self._witness.ports
+        self.client = SyncClient(self.ports)
+        self._runtime = Runtime(app.definition, self.ports)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Leaves the app's lifespan."""
+        self._run(self._runtime.close())
+        self._index.close()
+
+    @property
+    def now(self) -> datetime:
+        return moment(self._now)
+
+    def add_lane(self, lane: str) -> None:
+        self.memory.add_lane(checked_lane(lane))
+        self._lanes.append(lane)
+
+    def dispatch(self, payload: AnyPayload, **options: Unpack[DispatchOptions]) -> JobRef:
+        return self.client.dispatch(payload, **options)
+
+    def send(
+        self, body: object, *, lane: str = "default", attributes: Attributes | None = None, group: str | None = None
+    ) -> str:
+        """Put text or a JSON value on a lane, as a producer without Ackline would. Gives the job's id."""
+        text = body if isinstance(body, str) else json.dumps(body)
+        return self.memory.queues.add(self.ports.stack.queue(lane), text, attributes, group=group)
+
+    def drain(self) -> None:
+        """Run every job that is due, and those that they dispatch, without moving the clock."""
+        self._run(self._drain())
+
+    def advance(self, by: Duration) -> None:
+        """Move the clock, stopping to run each job, retry and schedule at the moment that it comes due."""
+        self._run(self._advance(self._now + seconds(by)))
+
+    def find(self, job: str | JobRef) -> JobInfo:
+        found = self.client.find(job)
+        assert found, f"the ledger has no job {job}"
+        return found
+
+    @property
+    def dispatched(self) -> list[JobInfo]:
+        """Every job dispatched so far, by anyone, as it was then."""
+        link = self._runtime.link
+        return [self._run(views.whole_info(row, link.stack, link.blobs)) for row in self._witness.jobs.values()]
+
+    @property
+    def emitted(self) -> list[dict[str, Any]]:
+        """Every CloudEvent but the envelopes."""
+        return [event for event in self._events() if event["type"] != "job.dead"]
+
+    @property
+    def dead(self) -> list[Envelope]:
+        deaths = {event["id"]: event for event in self._events() if event["type"] == "job.dead"}
+        return [Envelope.model_validate(event) for event in deaths.values()]
+
+    @property
+    def stored(self) -> dict[str, bytes]:
+        return {key: data for key, data in self.memory.store.objects.items() if not key.startswith(RESERVED_PREFIX)}
+
+    def assert_dispatched(self, kind: type[BaseModel] | str, /, **fields: object) -> JobInfo:
+        """Exactly one job of this model or type has these payload fields."""
+        name = kind if isinstance(kind, str) else kind.model_fields["type"].default
+        jobs = [(job, job.payload) for job in self.dispatched]
+        return self._only("dispatched job", jobs, lambda payload: _has(payload, {"type": name, **fields}))
+
+    def assert_emitted(self, type: str, /, **data: object) -> dict[str, Any]:
+        """Exactly one event of this type has these fields in its data."""
+        events = [(event, {"type": event["type"], "data": event["data"]}) for event in self.emitted]
+        return self._only("event", events, lambda event: event["type"] == type and _has(event["data"], data))
+
+    def assert_stored(self, key: str) -> bytes:
+        return self._only("artifact", [(data, name) for name, data in self.stored.items()], key.__eq__)
+
+    def assert_dead(self, reason: Reason | None = None, *, match: str = "") -> Envelope:
+        """Exactly one dead letter has this reason, and `match` in its error's message."""
+        letters = [(e, (e.data.reason, e.data.error.message if e.data.error else "")) for e in self.dead]
+        return self._only("dead letter", letters, lambda seen: reason in (None, seen[0]) and match in seen[1])
+
+    def _only(self, what: str, candidates: list[tuple[T, Any]], wanted: Callable[[Any], bool]) -> T:
+        found = [candidate for candidate, seen in candidates if wanted(seen)]
+        if len(found) == 1:
+            return found[0]
+        lines = [f"expected one such {what}, and found {len(found)} among:", *(f"  {seen}" for _, seen in candidates)]
+        rows = self._runtime.link.rows
+        for item in self.memory.ledger.items.values():  # the usual cause is a job that failed
+            if item.key.startswith(rows.prefix) and (row := rows.decode(item).value) and row.error:
+                lines.append(f"{row.type} is {row.state}: {row.error.traceback or row.error.message}")
+        raise AssertionError("\n".join(lines))
+
+    def _events(self) -> list[dict[str, Any]]:
+        return [json.loads(message.body) for message in self.memory.queues.messages(self.ports.stack.queue("events"))]
+
+    def _run(self, work: Coroutine[Any, Any, T]) -> T:
+        return background.submit(work).result()
+
+    async def _drain(self) -> None:
+        for _ in range(_ROUNDS):
+            await self._runtime.tick.run(self._allowed)
+            ran = [await self._poll(queue) for queue in map(self.ports.stack.queue, self._lanes)]
+            self._runtime.metrics.clear()
+            if not any(ran):
+                return
+        raise AssertionError(f"jobs were still running after {_ROUNDS:,} batches; does one snooze for no time?")
+
+    async def _poll(self, queue: str) -> bool:
+        """What Lambda's event source mapping does."""
+        deliveries = self.memory.queues.take(queue, limits.SQS_BATCH_ENTRIES, 6 * self._allowed)
+        answer, _ = await consume(self._runtime, deliveries, self._allowed)
+        failed = {failure["itemIdentifier"] for failure in answer["batchItemFailures"]}
+        for delivery in deliveries:
+            if delivery.message_id not in failed:
+                await self._runtime.link.outbox.apply(delivery, ACK)
+        return bool(deliveries)
+
+    async def _advance(self, until: float) -> None:
+        await self._drain()
+        while self._now < until:
+            self._now = min([until, *(at for at in await self._due_times() if at > self._now)])
+            await self._drain()
+
+    async def _due_times(self) -> list[float]:
+        queues = map(self.ports.stack.queue, self._lanes)
+        times = [message.visible_at for queue in queues for message in self.memory.queues.messages(queue)]
+        times += [next(schedule.slots_after(self._now), math.inf) for schedule in self._schedules]
+        async for _, row, _ in self._runtime.link.rows.shelved(PARKED, page=1):
+            return [*times, row.not_before or 0]
+        return times
+
+
+def _has(value: object, fields: Mapping[str, object]) -> bool:
+    found = value if isinstance(value, dict) else {}
+    return all(name in found and found[name] == to_jsonable_python(wanted) for name, wanted in fields.items())

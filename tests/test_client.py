@@ -1,0 +1,70 @@
+"""The clients against embedded AWS."""
+
+import asyncio
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ackline import Client, InvalidInput, Refused, SyncClient
+
+PAYLOAD = {"type": "work"}
+
+
+def test_one_client_serves_one_event_loop_after_another(live):
+    client = Client()
+
+    async def send():
+        async with client:
+            await client.dispatch(PAYLOAD)
+
+    asyncio.run(send()), asyncio.run(send())
+    assert live.depth() == 2
+
+
+def test_one_sync_client_serves_many_threads(live):
+    with SyncClient() as client, ThreadPoolExecutor(8) as threads:
+        refs = list(threads.map(lambda _: client.dispatch(PAYLOAD, track=False), range(40)))
+    assert len({ref.id for ref in refs}) == live.depth() == 40
+
+
+FORKING = """
+import os, sys
+from ackline import SyncClient
+
+client = SyncClient()
+client.dispatch({"type": "work"})
+child = os.fork()
+client.dispatch({"type": "work"})
+if child:
+    assert os.waitpid(child, 0)[1] == 0
+    client.dispatch({"type": "work"})
+"""
+
+
+def test_a_sync_client_works_on_both_sides_of_a_fork_and_exits_quietly(live):
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORKING]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert live.depth() == 4
+
+
+def test_a_wrong_stack_name_says_what_to_check():
+    with SyncClient("nowhere") as client:
+        with pytest.raises(Refused, match=r'stack "nowhere" has no queue nowhere-default in us-east-1.*AWS_REGION'):
+            client.dispatch(PAYLOAD)
+        with pytest.raises(Refused, match="has no table nowhere-jobs"):
+            client.find("a")
+
+
+def test_a_stack_must_be_named():
+    with pytest.raises(InvalidInput, match="set ACKLINE_STACK"):
+        Client()
+
+
+def test_an_existing_queue_can_stand_in_for_a_lane(live, monkeypatch):
+    monkeypatch.setenv("ACKLINE_DEFAULT_QUEUE", live.url("low"))
+    with SyncClient() as client:
+        assert client.find(client.dispatch(PAYLOAD)).lane == "default"
+    assert (live.depth("default"), live.depth("low")) == (0, 1)
