@@ -18,15 +18,10 @@ class DynamoLedger:
 
     async def get(self, key: str) -> Item | None:
         reply = await self._call("get_item", Key={"id": {"S": key}}, ConsistentRead=True)
-        return _item(reply["Item"]) if "Item" in reply else None
+        return from_attributes(reply["Item"]) if "Item" in reply else None
 
     async def put(self, item: Item, *, expect: str | None, or_absent: bool = False) -> None:
-        stored = {"id": {"S": item.key}, "rev": {"S": item.rev}, "data": {"S": item.data}}
-        if item.shelf and item.position:
-            stored |= {"shelf": {"S": item.shelf}, "position": {"S": item.position}}
-        if item.expires is not None:
-            stored["expires"] = {"N": str(item.expires)}
-        await self._call("put_item", Item=stored, **_condition(expect, or_absent))
+        await self._call("put_item", Item=to_attributes(item), **_condition(expect, or_absent))
 
     async def delete(self, key: str, *, expect: str) -> None:
         await self._call("delete_item", Key={"id": {"S": key}}, **_condition(expect, or_absent=False))
@@ -45,7 +40,7 @@ class DynamoLedger:
                 Limit=limit - len(items),
                 **resume,
             )
-            items += map(_item, reply["Items"])
+            items += map(from_attributes, reply["Items"])
             if "LastEvaluatedKey" not in reply:
                 break
             resume = {"ExclusiveStartKey": reply["LastEvaluatedKey"]}
@@ -56,7 +51,7 @@ class DynamoLedger:
         while True:
             reply = await self._call("scan", ConsistentRead=True, **resume)
             for stored in reply["Items"]:
-                yield _item(stored)
+                yield from_attributes(stored)
             if "LastEvaluatedKey" not in reply:
                 return
             resume = {"ExclusiveStartKey": reply["LastEvaluatedKey"]}
@@ -67,7 +62,7 @@ class DynamoLedger:
             return await self._session.call("dynamodb", operation, timeout=CALL_TIMEOUT, TableName=table, **params)
         except ServiceRefusal as refusal:
             if refusal.code == "ConditionalCheckFailedException":
-                raise Changed(_item(refusal.reply["Item"]) if refusal.reply.get("Item") else None) from None
+                raise Changed(from_attributes(refusal.reply["Item"]) if refusal.reply.get("Item") else None) from None
             if refusal.code == "ResourceNotFoundException":
                 raise Refused(
                     f'stack "{self._stack.name}" has no table {table} in {await self._session.region("dynamodb")};'
@@ -86,7 +81,16 @@ def _condition(expect: str | None, or_absent: bool) -> dict[str, Any]:
     }
 
 
-def _item(stored: dict[str, dict[str, str]]) -> Item:
+def to_attributes(item: Item) -> dict[str, dict[str, str]]:
+    stored = {"id": {"S": item.key}, "rev": {"S": item.rev}, "data": {"S": item.data}}
+    if item.shelf and item.position:
+        stored |= {"shelf": {"S": item.shelf}, "position": {"S": item.position}}
+    if item.expires is not None:
+        stored["expires"] = {"N": str(item.expires)}
+    return stored
+
+
+def from_attributes(stored: dict[str, dict[str, str]]) -> Item:
     return Item(
         stored["id"]["S"],
         stored["rev"]["S"],

@@ -1,0 +1,83 @@
+"""DynamoDB's operations, for the expressions that the ledger and Powertools Idempotency use, and no others."""
+
+from itertools import islice
+from typing import Any
+
+from ackline.adapters.aws.dynamodb import from_attributes, to_attributes
+from ackline.adapters.memory.ledger import MemoryLedger
+from ackline.ports.ledger import Changed, Item
+from bench.standin.wire import Fault
+
+Json = dict[str, Any]
+IDEMPOTENCY_TABLE = "idempotency"
+_PAGE_BYTES = 1024 * 1024
+
+
+class DynamoDb:
+    def __init__(self) -> None:
+        self.ledger = MemoryLedger()
+        self._idempotency: set[str] = set()
+
+    async def GetItem(self, call: Json) -> Json:
+        item = await self.ledger.get(call["Key"]["id"]["S"])
+        return {"Item": to_attributes(item)} if item else {}
+
+    async def PutItem(self, call: Json) -> Json:
+        if call["TableName"] == IDEMPOTENCY_TABLE:
+            if (key := call["Item"]["id"]["S"]) in self._idempotency:
+                raise _failed(None)
+            self._idempotency.add(key)
+            return {}
+        try:
+            or_absent = " OR " in call["ConditionExpression"]
+            await self.ledger.put(from_attributes(call["Item"]), expect=_expected(call), or_absent=or_absent)
+        except Changed as changed:
+            raise _failed(changed.current) from None
+        return {}
+
+    async def UpdateItem(self, call: Json) -> Json:
+        if call["Key"]["id"]["S"] not in self._idempotency:
+            raise Fault("ValidationException", "only a claimed idempotency record can be updated")
+        return {}
+
+    async def DeleteItem(self, call: Json) -> Json:
+        try:
+            await self.ledger.delete(call["Key"]["id"]["S"], expect=_expected(call))
+        except Changed as changed:
+            raise _failed(changed.current) from None
+        return {}
+
+    async def Query(self, call: Json) -> Json:
+        values = {name: value["S"] for name, value in call["ExpressionAttributeValues"].items()}
+        descending, limit = not call["ScanIndexForward"], call["Limit"]
+        bounds = {"low": values[":low"], "high": values[":high"]}
+        if after := call.get("ExclusiveStartKey"):
+            bounds["high" if descending else "low"] = after["position"]["S"]
+        found = await self.ledger.shelf(values[":shelf"], **bounds, descending=descending, limit=limit + 1)
+        return _page([item for item in found if not after or item.key != after["id"]["S"]], limit)
+
+    async def Scan(self, call: Json) -> Json:
+        after = call["ExclusiveStartKey"]["id"]["S"] if "ExclusiveStartKey" in call else ""
+        keys = sorted(key for key in self.ledger.items if key > after)
+        return _page([self.ledger.items[key] for key in keys], call.get("Limit"))
+
+
+def _expected(call: Json) -> str | None:
+    return call["ExpressionAttributeValues"][":rev"]["S"] if "ExpressionAttributeValues" in call else None
+
+
+def _failed(current: Item | None) -> Fault:
+    old = {"Item": to_attributes(current)} if current else {}
+    return Fault("ConditionalCheckFailedException", "The conditional request failed", **old)
+
+
+def _page(items: list[Item], limit: int | None) -> Json:
+    """A page ends at the limit or at 1 MB, and then names its last key even if nothing follows."""
+    page, size = [], 0
+    for item in islice(items, limit):
+        page.append(to_attributes(item))
+        size += len(item.data)
+        if size >= _PAGE_BYTES or len(page) == limit:
+            last = {name: page[-1][name] for name in ("id", "shelf", "position") if name in page[-1]}
+            return {"Items": page, "Count": len(page), "LastEvaluatedKey": last}
+    return {"Items": page, "Count": len(page)}
