@@ -2,11 +2,13 @@
 
 import logging
 import os
+import socket
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import Any, Self
 
+from ackline.local import sqs
 from ackline.model.errors import InvalidInput
 
 HOST = "127.0.0.1"
@@ -47,11 +49,16 @@ class EmbeddedAws:
 
         logging.getLogger("werkzeug").setLevel(logging.ERROR)
         self._moto = DomainDispatcherApplication(create_backend_app)
+        self._sqs = sqs.SerialSqs(self._moto)
         try:
-            self._server = make_server(HOST, self._port, self._serve, threaded=True)
-        except SystemExit:  # werkzeug's answer to a port that it can't bind
-            raise InvalidInput(f"port {self._port} is in use; choose another with --port") from None
-        self.endpoint = f"http://{HOST}:{self._server.server_port}"
+            listener = socket.create_server((HOST, self._port), backlog=socket.SOMAXCONN)
+        except OSError as error:
+            cause = os.strerror(error.errno or 0).lower()
+            raise InvalidInput(f"port {self._port} can't be used ({cause}); choose another with --port") from None
+        with listener:  # the server keeps a copy
+            self.port: int = listener.getsockname()[1]
+            self._server = make_server(HOST, self.port, self._serve, threaded=True, fd=listener.fileno())
+        self.endpoint = f"http://{HOST}:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
         return self
 
@@ -61,7 +68,10 @@ class EmbeddedAws:
 
     def _serve(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         """moto's conditional writes are not atomic across threads, so they go one at a time."""
-        service = environ.get("HTTP_X_AMZ_TARGET", "").partition("_")[0]
+        target = environ.get("HTTP_X_AMZ_TARGET", "")
+        if target.startswith(f"{sqs.TARGET}."):
+            return self._sqs(environ, start_response)
+        service = target.partition("_")[0]
         if "HTTP_IF_MATCH" in environ or "HTTP_IF_NONE_MATCH" in environ:
             service = "S3"
         with self._locks.get(service) or nullcontext():
