@@ -25,6 +25,7 @@ _HOMES = {
     "ackline.model.info": ("JobFailed", "JobInfo", "JobRef"),
     "ackline.model.search": ("Hit",),
     "ackline.model.signals": ("Reject", "Retry", "Snooze"),
+    "ackline.operator": ("Operator",),
     "ackline.producer.bulk": ("Dispatch", "DispatchIncomplete", "Fate", "Tally"),
     "ackline.protocol.artifacts": ("Artifact", "Artifacts"),
     "ackline.tick.schedule": ("Schedule",),
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from ackline.model.signals import Reject as Reject
     from ackline.model.signals import Retry as Retry
     from ackline.model.signals import Snooze as Snooze
+    from ackline.operator import Operator as Operator
     from ackline.producer.bulk import Dispatch as Dispatch
     from ackline.producer.bulk import DispatchIncomplete as DispatchIncomplete
     from ackline.producer.bulk import Fate as Fate

@@ -73,6 +73,7 @@ class BackgroundLoop:
     _starting: threading.Lock
 
     def __init__(self) -> None:
+        self._connections: set[Connection] = set()
         self._forget()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget)
@@ -81,24 +82,33 @@ class BackgroundLoop:
         with self._starting:
             if self._loop is None:
                 # Unlike epoll, poll keeps nothing in the kernel that a child could disturb for its parent.
-                self._loop = asyncio.SelectorEventLoop(getattr(selectors, "PollSelector", selectors.SelectSelector)())
-                threading.Thread(target=self._loop.run_forever, name="ackline", daemon=True).start()
+                selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+                self._loop = asyncio.SelectorEventLoop(selector())
+                threading.Thread(target=_serve, args=(self._loop, self._connections), daemon=True).start()
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def close_with(self, owner: object, connection: Connection) -> None:
         """Close `connection` when `owner` is collected, or the process exits."""
 
         def close() -> None:
+            self._connections.discard(connection)
             if self._loop in connection._by_loop:
                 closing = asyncio.run_coroutine_threadsafe(connection.close(), self._loop)
                 if not threading.main_thread().is_alive():
                     closing.result(timeout=5)
 
+        self._connections.add(connection)
         weakref.finalize(owner, close)
 
     def _forget(self) -> None:
         self._loop = None
         self._starting = threading.Lock()
+        self._connections = set(self._connections)
+
+
+def _serve(loop: asyncio.AbstractEventLoop, connections: set[Connection]) -> None:
+    """A forked child never unwinds this frame, so it never finalises, and so shuts, its parent's `connections`."""
+    loop.run_forever()
 
 
 background = BackgroundLoop()

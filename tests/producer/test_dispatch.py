@@ -21,7 +21,7 @@ def test_a_delayed_job_runs_once_and_never_early(rig, delay):
     ref = rig.put("later", delay=delay)
     rig.advance(delay - 0.5)
     assert (rig.find(ref).state, rig.runs) == ("scheduled", {})
-    rig.advance(0.5)
+    rig.advance(1)  # SQS's delays are whole seconds
     assert rig.runs == {"later": [1]}
 
 

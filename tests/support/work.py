@@ -32,6 +32,10 @@ class Rig(Sandbox):
         super().__init__(self.app, function_timeout=function_timeout)
         self.runtime = Runtime(self.app.definition, self.ports)
 
+    def __exit__(self, *_):
+        background.submit(self.runtime.close()).result()
+        super().__exit__()
+
     async def _work(self, payload: Work, ctx: Context):
         runs = self.runs[payload.name]
         step, _, argument = payload.script[min(len(runs), len(payload.script) - 1)].partition(" ")

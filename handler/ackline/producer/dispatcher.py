@@ -19,6 +19,7 @@ from ackline.model.info import JobRef
 from ackline.model.message import Stamp, is_ordered, stamped
 from ackline.model.row import Original, Row
 from ackline.model.text import digest, size
+from ackline.ports import Ports
 from ackline.producer.plan import AnyPayload, DispatchOptions, Plan, fits_message, plan
 from ackline.protocol.link import Link
 from ackline.protocol.patience import persist
@@ -39,7 +40,7 @@ class Reservation:
 class Dispatcher:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._reservations = Records(link.ports, "dedupe", Reservation, _expiring)
+        self._reservations = reservations(link.ports)
         self._groups: WeakValueDictionary[tuple[str, str | None], asyncio.Lock] = WeakValueDictionary()
 
     async def dispatch(self, payload: AnyPayload, options: DispatchOptions) -> JobRef:
@@ -155,5 +156,5 @@ def _stamp(plan: Plan, id: str, token: str, blob: str | None) -> Stamp:
     return stamp
 
 
-def _expiring(reservation: Reservation) -> Place:
-    return Place(expires=math.ceil(reservation.until))
+def reservations(ports: Ports) -> Records[Reservation]:
+    return Records(ports, "dedupe", Reservation, lambda held: Place(expires=math.ceil(held.until)))
