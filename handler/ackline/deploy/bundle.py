@@ -1,0 +1,119 @@
+"""The folder that Lambda runs. The build needs only uv and the standard library, so it runs before any install."""
+
+import compileall
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from py_compile import PycInvalidationMode
+from tempfile import TemporaryDirectory
+
+from ackline.deploy import service_models
+from ackline.deploy.project import Project
+from ackline.deploy.sources import Source, check_imports
+from ackline.model import limits
+from ackline.model.errors import InvalidInput
+
+PLATFORMS = {"arm64": "aarch64-manylinux_2_34", "x86_64": "x86_64-manylinux_2_34"}  # Amazon Linux 2023's glibc
+PINS = "requirements/lambda.txt"
+RUNTIME = "3.13"
+LARGEST = 250 * limits.MB
+
+_MARKER = ".ackline-bundle"
+_NOT_SOURCE = shutil.ignore_patterns(".*", "__pycache__", "*.pyc", "conftest.py")  # .env files among them
+_NOT_ON_LAMBDA = (
+    *(f"ackline/{name}" for name in ("cli", "dashboard", "deploy", "local", "testing", "_project", "__main__.py")),
+    "botocore/data/*/*/examples-1.json",
+    "*.dist-info/direct_url.json",  # these name this machine's paths, and would make each build differ
+    "*.dist-info/uv_cache.json",
+    "*.dist-info/RECORD",
+    "bin",
+    ".lock",
+)
+
+
+def build(root: Path, out: Path, arch: str = "arm64") -> str:
+    """Bundle the project in `root` for the Python that runs this, and say what was built.
+
+    A failed build leaves `out` as it was.
+    """
+    project = Project.at(root)
+    out = out.resolve()
+    if out.exists() and not (out / _MARKER).exists() and (out.is_file() or any(out.iterdir())):
+        raise InvalidInput(f"{out} holds something other than a bundle; choose an empty folder")
+    with TemporaryDirectory() as scratch:
+        bundle = Path(scratch) / "bundle"
+        _install(project, bundle, arch)
+        summary = finish(project, bundle)
+        if out.exists():
+            shutil.rmtree(out)
+        shutil.move(bundle, out)
+    return f"Built for {arch}: {summary}"
+
+
+def finish(project: Project, bundle: Path) -> str:
+    """Add the project's code to its installed dependencies, check it, trim it and compile it."""
+    for pattern in _NOT_ON_LAMBDA:
+        for path in list(bundle.glob(pattern)):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    sources = [Source.read(path, bundle) for source in project.sources for path in _copy(source, bundle)]
+    check_imports(sources, bundle)
+    models = service_models.prune(bundle, sources, project.services)
+    # Lambda's code folder is read-only and a zip loses file times, so only unchecked bytecode is ever used.
+    # A dependency's file that doesn't compile can't be imported either; the project's own were parsed above.
+    compileall.compile_dir(
+        bundle, ddir="/var/task", force=True, quiet=2, invalidation_mode=PycInvalidationMode.UNCHECKED_HASH
+    )
+    (bundle / _MARKER).write_text("1\n")
+    size = 0
+    for path in bundle.rglob("*"):
+        status = path.stat()
+        path.chmod(0o755 if status.st_mode & 0o100 else 0o644)  # Lambda reads as another user
+        size += status.st_size if path.is_file() else 0
+    if size > LARGEST:
+        raise InvalidInput(
+            f"the bundle is {size // limits.MB} MB and Lambda takes {LARGEST // limits.MB};"
+            " drop a dependency, or run these jobs on `ackline worker`"
+        )
+    return f"{size / limits.MB:.0f} MB, with {models}"
+
+
+def _install(project: Project, bundle: Path, arch: str) -> None:
+    """Pins stay as they are, except where pyproject.toml has changed."""
+    wanted = ["pyproject.toml", *(f"--group={group}" for group in project.groups)]
+    bare = ["--no-header", "--no-annotate", "--no-emit-package=ackline"]
+    (project.root / PINS).parent.mkdir(exist_ok=True)
+    _uv(project, "compile", *wanted, *bare, *_target(RUNTIME, "arm64"), "--output-file", PINS)
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    into = ["--target", str(bundle), "--link-mode=copy", "--refresh-package=ackline"]
+    _uv(project, "install", "--requirements", *wanted, "--constraints", PINS, *_target(python, arch), *into)
+    if project.is_ackline:
+        _copy(project.root / "handler" / "ackline", bundle)
+    elif not (bundle / "ackline").is_dir():
+        raise InvalidInput("pyproject.toml must have ackline among its dependencies, and not as an editable one")
+
+
+def _target(python: str, arch: str) -> list[str]:
+    return ["--python", sys.executable, "--python-version", python, "--python-platform", PLATFORMS[arch]]
+
+
+def _uv(project: Project, *arguments: str) -> None:
+    uv = os.environ.get("UV") or shutil.which("uv")  # `uv run` sets UV
+    if uv is None:
+        raise InvalidInput("the build needs uv; run `make bundle`, which installs it")
+    done = subprocess.run([uv, "pip", *arguments, "--quiet"], cwd=project.root, capture_output=True, text=True)
+    if done.returncode:
+        raise InvalidInput(f"the dependencies can't be installed for Lambda:\n{done.stderr.strip()}")
+
+
+def _copy(source: Path, bundle: Path) -> list[Path]:
+    """To the top of the bundle, under its own name. Gives the Python files that a job might import."""
+    target = bundle / source.name
+    if target.exists():
+        raise InvalidInput(f"the bundle already has a {source.name}, from a dependency or another include")
+    if source.is_file():
+        shutil.copy(source, target)
+        return [target] if target.suffix == ".py" else []
+    shutil.copytree(source, target, ignore=_NOT_SOURCE)
+    return sorted(path for path in target.rglob("*.py") if not path.match("test_*.py"))
