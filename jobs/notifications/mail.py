@@ -11,14 +11,14 @@ from ackline import Reject
 from jobs.notifications import aws
 from jobs.notifications.payload import Notification
 
-_NAMED = re.compile(r'"?([^<>\x00-\x1f]*?)"? *<(.+)>')
+_NAMED = re.compile(r'(?:"([^"\x00-\x1f]*)"|([^"<>@\x00-\x1f]*?)) *<(.+)>')
 _ADDRESS = re.compile(r"([A-Za-z0-9.!#$%&'*+/=?^_`{|}~-]+)@((?:[\w.-]|[^\x00-\x7f])+)")
 
 
 def _mailbox(text: str) -> str:
     """One address, with or without a name, in the ASCII that SES requires."""
     named = _NAMED.fullmatch(text.strip())
-    name, address = named.groups() if named else ("", text.strip())
+    name, address = (named[1] or named[2], named[3]) if named else ("", text.strip())
     if parts := _ADDRESS.fullmatch(address):
         with suppress(ValidationError):
             punycode = HttpUrl(f"https://{parts[2]}").host

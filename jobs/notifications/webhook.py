@@ -7,6 +7,7 @@ from base64 import b64decode, b64encode
 import aiohttp
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, field_validator
 from pydantic_core import to_json
+from yarl import URL
 
 from ackline import Retry
 from jobs.notifications.failure import failure
@@ -26,7 +27,7 @@ class Webhook(BaseModel):
 
     @field_validator("url")
     @classmethod
-    def _is_private(cls, url: HttpUrl) -> HttpUrl:
+    def _is_encrypted(cls, url: HttpUrl) -> HttpUrl:
         if url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
             raise ValueError("must start with https://, except on loopback")
         return url
@@ -54,11 +55,12 @@ class Webhook(BaseModel):
             "webhook-timestamp": now,
             "webhook-signature": " ".join(f"v1,{b64encode(signature).decode()}" for signature in signatures),
         }
+        url = URL(str(self.url), encoded=True)  # or aiohttp would respell a signed query
         name = f"webhook {notification.channel!r}"
         try:
             async with (
                 aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_TIMEOUT), trust_env=True) as session,
-                session.post(str(self.url), data=body, headers=headers, allow_redirects=False) as reply,
+                session.post(url, data=body, headers=headers, allow_redirects=False) as reply,
             ):
                 status = reply.status  # the body is never read: it could be endless, or echo the address
         except (aiohttp.ClientError, TimeoutError) as error:

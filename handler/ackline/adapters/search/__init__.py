@@ -1,5 +1,6 @@
 """The search back ends, chosen by `ACKLINE_SEARCH`."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -36,7 +37,18 @@ class _Deferred:
 def _chosen(stack: Stack, session: Session, store: Store) -> Index:
     kind, _, path = stack.search.partition(":")
     if kind == "sqlite" and path:
+        from ackline.adapters.search.minilm import local_embedder
         from ackline.adapters.search.sqlite import SqliteIndex
 
-        return SqliteIndex(path)
+        return SqliteIndex(path, local_embedder(_setting("ACKLINE_SEARCH_MODEL")))
+    if stack.search == "s3vectors":
+        from ackline.adapters.search.s3vectors import S3VectorsIndex
+        from ackline.adapters.search.titan import Titan
+
+        bucket = _setting("ACKLINE_VECTOR_BUCKET") or f"{stack.name}-vectors"
+        return S3VectorsIndex(session, store, Titan(session), bucket, _setting("ACKLINE_VECTOR_INDEX") or "search")
     raise InvalidInput(f"ACKLINE_SEARCH must be s3vectors, sqlite:PATH or off; got {stack.search!r}")
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(name, "").strip()

@@ -1,6 +1,7 @@
 """The SQLite file behind the local index: its format, its transactions and its errors."""
 
 import asyncio
+import os
 import sqlite3
 import weakref
 from collections.abc import Callable
@@ -17,8 +18,7 @@ _APPLICATION = int.from_bytes(b"Ackl")
 _FORMAT = 1
 _LOCK_WAIT = 10
 _SCHEMA = (
-    # A rewritten entry gets an id that was never used, so an id names one text for ever.
-    """CREATE TABLE entries (id INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE,
+    """CREATE TABLE entries (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE,
         version TEXT NOT NULL, title TEXT NOT NULL, metadata TEXT NOT NULL, text TEXT NOT NULL)""",
     """CREATE VIRTUAL TABLE words USING fts5(title, text,
         tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* Mc Mn'")""",
@@ -37,7 +37,7 @@ class Database:
     """
 
     def __init__(self, path: str) -> None:
-        self._path = Path(path).expanduser().absolute()
+        self._path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (pathlib raises for an unknown user)
         self._thread = ThreadPoolExecutor(1, "ackline-search")
         self._memory = None
         if path == ":memory:":

@@ -1,0 +1,31 @@
+import os
+
+import pytest
+
+from ackline.adapters.aws.session import Session
+from ackline.adapters.memory.store import MemoryStore
+from ackline.adapters.search import open_index
+from ackline.model.stack import Stack
+from tests.adapters.search.standin import VectorServices
+
+
+@pytest.fixture
+def store():
+    return MemoryStore("bucket")
+
+
+@pytest.fixture
+async def index_for(store):
+    """Opens an index as a process would, from a value of ACKLINE_SEARCH."""
+    session = Session()
+    yield lambda setting: open_index(Stack.named("prod", {**os.environ, "ACKLINE_SEARCH": setting}), session, store)
+    await session.close()
+
+
+@pytest.fixture
+async def services(monkeypatch):
+    async with VectorServices() as services:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3VECTORS", services.endpoint)
+        monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", services.endpoint)
+        yield services
+    assert not services.faults
