@@ -1,6 +1,7 @@
 """One delivery's way from arrival to verdict: claim, open, run, settle, report."""
 
 import asyncio
+import logging
 from dataclasses import replace
 
 from ackline.consumer import opening
@@ -119,10 +120,13 @@ class Consumer:
         return Doomed("unknown_type", Failure("UnknownType", message))
 
     def _report(self, lease: Lease, type: str | None, outcome: Outcome, verdict: Verdict, shift: Shift) -> None:
-        """One line for each failure, and none for a success. Deaths are reported with their envelopes."""
+        """One line for each failure, and for a success only when debugging. Deaths are reported with their envelopes."""
         services, row = self.services, lease.stored
         if isinstance(outcome, Succeeded) and verdict is ACK and (row is None or row.state == "succeeded"):
             services.metrics.count("Succeeded", type)
+            if log.isEnabledFor(logging.DEBUG):
+                known = labels(lease.arrival.id, type, lease.attempt, lease.row.trace)
+                log.debug("Job succeeded", extra={"action": "job_succeeded", **known})
             if services.extras.watching:
                 services.extras.succeeded(row or rules.settle(lease.row, lease.turn, outcome, self._link.now()), shift)
         elif isinstance(outcome, Failed) and row and row.state == "retrying":
