@@ -13,6 +13,7 @@ from ackline.model.errors import InvalidInput
 
 HOST = "127.0.0.1"
 REGION = "us-east-1"
+SETTINGS = ("AWS_", "ACKLINE_")  # the prefixes of the variables that say where a stack is
 
 
 def variables(endpoint: str) -> dict[str, str]:
@@ -31,9 +32,9 @@ def variables(endpoint: str) -> dict[str, str]:
 
 def isolated(environ: Mapping[str, str], endpoint: str) -> dict[str, str]:
     """`environ` without any AWS or Ackline setting: one such as AWS_ENDPOINT_URL_SQS would beat ours."""
-    kept = {name: value for name, value in environ.items() if not name.startswith(("AWS_", "ACKLINE_"))}
+    kept = {name: value for name, value in environ.items() if not name.startswith(SETTINGS)}
     no_proxy = ",".join(filter(None, [HOST, environ.get("no_proxy") or environ.get("NO_PROXY")]))
-    return kept | variables(endpoint) | {"no_proxy": no_proxy, "NO_PROXY": no_proxy}
+    return kept | variables(endpoint) | {"no_proxy": no_proxy, "NO_PROXY": no_proxy, "HF_HUB_OFFLINE": "1"}
 
 
 class EmbeddedAws:

@@ -1,0 +1,207 @@
+"""What `ackline send` does: check all of the input, send it, and account for every payload."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, NamedTuple
+
+from ackline.cli import payloads
+from ackline.cli.payloads import Place
+from ackline.cli.terminal import inert, print_json
+from ackline.client import Client
+from ackline.model import limits
+from ackline.model.duration import describe
+from ackline.model.errors import AcklineError, InvalidInput, Unavailable
+from ackline.model.info import JobFailed, JobRef
+from ackline.producer.bulk import Fate
+from ackline.producer.plan import DispatchOptions, plan
+
+
+class Entry(NamedTuple):
+    """A payload's place, and its number in all of the input, which tells apart those that share a line."""
+
+    number: int
+    place: Place
+    type: str
+
+
+def send(
+    arguments: Sequence[str], stack: str | None, options: DispatchOptions, *, wait: float | None, as_json: bool
+) -> None:
+    """Raises unless every payload was accepted and, with `wait`, succeeded."""
+    client = Client(stack)
+    plan({"type": "options"}, options, client.stack, time.time())
+    with SpooledTemporaryFile(limits.MB, "w+", encoding="utf-8", newline="\n") as spool:
+        total = _check(arguments, spool)
+        if total > 1 and (single := [name for name in ("job_id", "dedupe_key") if options.get(name) is not None]):
+            flag = single[0].replace("_", "-")
+            raise InvalidInput(f"--{flag} names one job, and there are {total:,} payloads. Nothing was sent.")
+        spool.seek(0)
+        asyncio.run(_Sending(client, total, wait, as_json).run(spool, options))
+
+
+def _check(arguments: Sequence[str], spool: IO[str]) -> int:
+    """A mistake is found before anything is sent, so that mending it and sending again repeats no job."""
+    total = 0
+    try:
+        for argument in arguments:
+            for place, body in payloads.read(argument):
+                spool.write(f"{json.dumps(place)}\t{body}\n")
+                total += 1
+    except InvalidInput as error:
+        raise InvalidInput(f"{error}. Nothing was sent.") from None
+    return total
+
+
+class _Sending:
+    def __init__(self, client: Client, total: int, wait: float | None, as_json: bool) -> None:
+        self._client = client
+        self._total = total
+        self._wait = wait
+        self._as_json = as_json
+        self._in_flight: deque[Entry] = deque()
+        self._awaited: list[tuple[Entry, JobRef]] = []
+        self._failures: list[tuple[Entry, str]] = []
+        self._untried: Entry | None = None
+        self._counts: Counter[str] = Counter()
+        self._interrupted = False
+
+    async def run(self, spool: IO[str], options: DispatchOptions) -> None:
+        async with self._client:
+            with self._noting_interruption():
+                await self._client.dispatch_many(self._entries(spool), each=self._landed, **options)
+                if self._wait is not None:
+                    await self._await_all(self._wait)
+        if self._failures or self._untried:
+            raise AcklineError("\n".join(self._account()))
+        if self._total != 1:
+            print(f"{self._summary()}.", file=sys.stderr)
+        if self._wait is not None and (others := self._total - self._counts["succeeded"]):
+            raise AcklineError(self._why_not(others))
+
+    def _entries(self, spool: IO[str]) -> Iterator[dict[str, Any]]:
+        for number, line in enumerate(spool, 1):
+            place, _, body = line.partition("\t")
+            payload = json.loads(body)
+            entry = Entry(number, Place(*json.loads(place)), payload["type"])
+            if self._failures or self._interrupted:
+                self._untried = entry
+                return
+            self._in_flight.append(entry)
+            yield payload
+
+    def _landed(self, fate: Fate) -> None:
+        entry = self._in_flight.popleft()
+        if fate.ref is None:
+            unsure = isinstance(fate.error, Unavailable)  # the request may have arrived, and its answer been lost
+            self._failures.append((entry, f"{'not confirmed' if unsure else 'not sent'}: {fate.error}"))
+            self._report(entry, None, {"status": "unconfirmed" if unsure else "failed", "error": str(fate.error)})
+            return
+        self._counts["duplicate" if fate.ref.duplicate else "sent"] += 1
+        if self._wait is None:
+            self._report(entry, fate.ref, {})
+        else:
+            self._awaited.append((entry, fate.ref))
+
+    async def _await_all(self, allowed: float) -> None:
+        give_up = time.monotonic() + allowed
+        for entry, ref in self._awaited:
+            try:
+                ending = await self._ending(ref, give_up)
+            except AcklineError as error:
+                ending = {"state": None, "error": f"it could not be followed: {error}"}
+                self._interrupted = True
+            self._counts[ending["state"] or "unfinished"] += 1
+            self._report(entry, ref, ending)
+
+    async def _ending(self, ref: JobRef, give_up: float) -> dict[str, Any]:
+        """Waits a second at a time, to notice an interruption."""
+        while not (self._interrupted or self._failures):
+            left = max(0, give_up - time.monotonic())
+            try:
+                return {"state": "succeeded", "result": await self._client.wait(ref, min(left, 1))}
+            except JobFailed as failure:
+                job = failure.job
+                error = f"{job.error.type}: {job.error.message}" if job.error else None
+                return {"state": job.state, "reason": job.reason, "error": error}
+            except TimeoutError:
+                if left <= 1:
+                    break
+        return {"state": None}
+
+    def _report(self, entry: Entry, ref: JobRef | None, more: dict[str, Any]) -> None:
+        try:
+            if self._as_json:
+                status = "duplicate" if ref and ref.duplicate else "sent"
+                known = {"id": ref and ref.id, "type": entry.type, "status": status, "number": entry.number}
+                print_json(known | entry.place._asdict() | more)
+            elif ref:
+                where = f"{entry.place}: " if self._total > 1 else ""
+                print(inert(where + _sentence(entry, ref, more)), flush=True)
+        except BrokenPipeError:  # `ackline send … | head` must not leave the input half sent
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+    def _summary(self) -> str:
+        repeats = self._counts["duplicate"]
+        ignored = f", and {repeats:,} ignored as repeats" if repeats else ""
+        return f"{self._counts['sent']:,} of {self._total:,} payloads sent{ignored}"
+
+    def _account(self) -> Iterator[str]:
+        """Everything that this doesn't list was sent."""
+        if self._total == 1 and self._failures:
+            yield self._failures[0][1]
+            return
+        yield f"{'interrupted, with ' if self._interrupted else ''}{self._summary()}. The others:"
+        runs = groupby(enumerate(self._failures), lambda pair: (pair[1][0].number - pair[0], pair[1][1]))
+        for (_, cause), run in runs:
+            first, *rest = [entry for _, (entry, _) in run]
+            yield f"  {_named(first)}{f' to {_named(rest[-1])}' if rest else ''}: {cause}"
+        if self._untried:
+            yield f"  {_named(self._untried)} to the end: not sent"
+
+    def _why_not(self, others: int) -> str:
+        subject = "the job" if self._total == 1 else f"{others:,} of {self._total:,} jobs"
+        if self._counts["unfinished"] < others:
+            return f"{subject} did not succeed"
+        if self._interrupted:
+            return f"stopped waiting for {subject}; that cancels nothing"
+        return f"{subject} did not finish in {describe(self._wait or 0)}; raise --timeout, or check that a worker runs"
+
+    @contextmanager
+    def _noting_interruption(self) -> Iterator[None]:
+        """Requests in flight are seen through, so that the account is exact. A second signal ends the process."""
+
+        def note(number: int, _: object) -> None:
+            self._interrupted = True
+            signal.signal(number, signal.SIG_DFL)
+
+        before = {number: signal.signal(number, note) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+def _named(entry: Entry) -> str:
+    return f"payload {entry.number:,} ({entry.place})"
+
+
+def _sentence(entry: Entry, ref: JobRef, ending: dict[str, Any]) -> str:
+    sent = f"ignored {entry.type}, a repeat of job {ref.id}" if ref.duplicate else f"sent {entry.type} as job {ref.id}"
+    if not ending:
+        return sent
+    if ending["state"] == "succeeded":
+        result = "" if ending["result"] is None else f": {json.dumps(ending['result'], ensure_ascii=False)}"
+        return f"{sent}\n  succeeded{result}"
+    reason = f" ({ending['reason']})" if ending.get("reason") else ""
+    error = f": {ending['error']}" if ending.get("error") else ""
+    return f"{sent}\n  {ending['state'] or 'not finished'}{reason}{error}"
