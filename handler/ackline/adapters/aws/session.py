@@ -11,6 +11,7 @@ from aiobotocore.config import AioConfig
 from aiobotocore.session import get_session
 from botocore import exceptions as sdk
 
+from ackline.adapters.aws.shortcut import Shortcut
 from ackline.model.errors import AcklineError, Refused, Unavailable
 
 CALL_TIMEOUT = 10
@@ -71,10 +72,7 @@ class Session:
         async with self._opening:
             if service not in self._clients:
                 with translated(service):
-                    # Unlike the AWS CLI and the other SDKs, botocore reads only AWS_DEFAULT_REGION.
-                    region = os.environ.get("AWS_REGION") or None
-                    opening = self._session.create_client(service, region, config=_config(service))
-                    self._clients[service] = await self._open.enter_async_context(opening)
+                    self._clients[service] = await self._create(service)
         return self._clients[service]
 
     async def region(self, service: str) -> str:
@@ -84,13 +82,24 @@ class Session:
         self._clients.clear()
         await self._open.aclose()
 
+    async def _create(self, service: str) -> Any:
+        # Unlike the AWS CLI and the other SDKs, botocore reads only AWS_DEFAULT_REGION.
+        region = os.environ.get("AWS_REGION") or None
+        shortcut = Shortcut()
+        opening = self._session.create_client(service, region, config=_config(service, shortcut))
+        client = await self._open.enter_async_context(opening)
+        shortcut.attach(client, await self._session.get_credentials())
+        return client
 
-def _config(service: str) -> AioConfig:
+
+def _config(service: str, shortcut: Shortcut) -> AioConfig:
     return AioConfig(
         connect_timeout=5,
         read_timeout=30,  # longer than a long poll
         max_pool_connections=256,
         retries={"mode": "standard", "total_max_attempts": 1 if service in _REPEATED_BY_CALLER else 3},
+        parameter_validation=service not in _REPEATED_BY_CALLER,  # no user's value reaches those two unchecked
+        http_session_cls=shortcut.connections,
     )
 
 
