@@ -1,0 +1,73 @@
+"""Messages that this process has received, and has not yet deleted or given back."""
+
+import asyncio
+import math
+
+from ackline.model import limits
+from ackline.model.errors import AcklineError, Refused
+from ackline.model.message import Delivery
+from ackline.model.outcome import Release, Verdict
+from ackline.protocol.outbox import Outbox
+from ackline.telemetry.logs import log
+
+# SQS counts its 12 hours from its own side of the receive, which is a little earlier than ours.
+LONGEST_HOLD = limits.SQS_VISIBILITY - limits.MINUTE
+
+
+def visibility_for(lease: float) -> int:
+    """A dead process's message should come back just after its lease ends: any sooner wastes a receive."""
+    return min(LONGEST_HOLD, math.ceil(lease) + 1)
+
+
+class Hold:
+    """One received message. Times are on the event loop's clock."""
+
+    __slots__ = ("_changing", "_loop", "_outbox", "closed", "delivery", "hidden_until", "received_at")
+
+    def __init__(self, outbox: Outbox, delivery: Delivery, visibility: int) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._outbox = outbox
+        self._changing = asyncio.Lock()  # an extension that landed after a release would undo it
+        self.delivery = delivery
+        self.received_at = self._loop.time()
+        self.hidden_until = self.received_at + visibility
+        self.closed = False
+
+    @property
+    def age(self) -> float:
+        return self._loop.time() - self.received_at
+
+    @property
+    def hidden(self) -> bool:
+        """No other consumer can have received the message."""
+        return self._loop.time() < self.hidden_until
+
+    async def extend(self, visibility: int) -> None:
+        """Hide the message for `visibility` from now. Raises `Refused` if that passes SQS's cap."""
+        async with self._changing:
+            if self.closed:
+                return
+            asked_at, allowed = self._loop.time(), self._allowed(visibility)
+            if allowed:
+                await self._outbox.apply(self.delivery, Release(allowed))
+                self.hidden_until = asked_at + allowed
+            if allowed < visibility:
+                raise Refused("SQS hides a message for at most 12 hours")
+
+    async def close(self, verdict: Verdict) -> None:
+        """If this fails the message comes back by itself, and the job's row decides again."""
+        self.closed = True
+        try:
+            if not isinstance(verdict, Release):
+                await self._outbox.apply(self.delivery, verdict)
+                return
+            async with self._changing:
+                if self.hidden:  # or else it may be another consumer's by now
+                    await self._outbox.apply(self.delivery, Release(self._allowed(verdict.wait)))
+        except AcklineError as error:
+            action = "release_failed" if isinstance(verdict, Release) else "ack_failed"
+            extra = {"action": action, "queue": self.delivery.queue, "message_id": self.delivery.message_id}
+            log.warning("The message will come back when its visibility ends: %s", error, extra=extra)
+
+    def _allowed(self, wait: int) -> int:
+        return max(0, min(wait, math.floor(LONGEST_HOLD - self.age)))

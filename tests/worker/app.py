@@ -1,0 +1,66 @@
+"""The app that the tests' worker processes run. Each job leaves marks in the folder that its payload names."""
+
+import asyncio
+import os
+import signal
+import time
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ackline import App, job
+
+
+class Task(BaseModel):
+    type: Literal["task", "task.thread", "task.stuck"] = "task"
+    folder: Path
+    name: str
+    act: Literal["return", "wait", "kill", "freeze"] = "return"
+
+    def mark(self, ctx):
+        with (self.folder / self.name).open("a") as marks:
+            marks.write(f"{os.getpid()} {ctx.attempt}\n")
+
+    @property
+    def held(self):
+        return self.act == "wait" and not (self.folder / "go").exists()
+
+
+class OnLoop(Task):
+    type: Literal["task"] = "task"
+
+
+class InThread(Task):
+    type: Literal["task.thread"] = "task.thread"
+
+
+class Stuck(Task):
+    type: Literal["task.stuck"] = "task.stuck"
+
+
+@job(attempts=1)
+async def on_loop(task: OnLoop, ctx):
+    task.mark(ctx)
+    if task.act == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if task.act == "freeze":
+        time.sleep(100)  # noqa: ASYNC251
+    while task.held:  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+
+
+@job(attempts=1)
+def in_thread(task: InThread, ctx):
+    task.mark(ctx)
+    while task.held:
+        time.sleep(0.02)
+
+
+@job(attempts=1, timeout=0.1)
+def stuck(task: Stuck, ctx):
+    task.mark(ctx)
+    time.sleep(100)
+
+
+app = App([on_loop, in_thread, stuck])
