@@ -1,0 +1,3 @@
+from jobs.catalog.commands import run
+
+run()

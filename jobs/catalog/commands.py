@@ -1,0 +1,210 @@
+"""`python -m jobs.catalog`: publish, status, export and reindex."""
+
+import asyncio
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from ackline import AcklineError, Client, InvalidInput, JobRef, NotFound
+from jobs.catalog import discovery, publishing, records
+from jobs.catalog.compiler.problems import PackageError, printable
+from jobs.catalog.concurrency import Item, Result, in_parallel
+from jobs.catalog.export import export as export_site
+from jobs.catalog.messages import ReindexPackage
+from jobs.catalog.publishing import Submission
+from jobs.catalog.records import Status
+from jobs.catalog.release import Release
+from jobs.catalog.sources import Source, find_packages
+
+Report = dict[str, Any]
+Stack = Annotated[str | None, typer.Option("--stack", metavar="NAME", help="Default: ACKLINE_STACK.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the jobs to finish.")]
+Timeout = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="How long --wait waits in all.")]
+
+_NO_CONSUMER = "is a worker or the function running?"
+
+commands = typer.Typer(
+    help="Publish skills and courses.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@commands.command()
+def publish(
+    paths: Annotated[list[Path], typer.Argument(help="Package folders, archives, single files, or trees of them.")],
+    publisher: Annotated[str | None, typer.Option(help="Default: a Dojo manifest's own.")] = None,
+    version: Annotated[str | None, typer.Option(help="Default: a Dojo manifest's own, or 1.0.0.")] = None,
+    name: Annotated[str | None, typer.Option(help="For one package. Default: its own.")] = None,
+    wait: Wait = False,
+    timeout: Timeout = 600,
+    stack: Stack = None,
+    as_json: AsJson = False,
+) -> None:
+    """Upload packages and dispatch their jobs. Exits with 1 if any fails."""
+    sources = find_packages(paths, version)
+    if name is not None:
+        if len(sources) > 1:
+            raise InvalidInput(f"--name is for one package, and there are {len(sources)}")
+        sources = [replace(sources[0], name=name)]
+    planned = [(source, source.release(publisher)) for source in sources]
+
+    reports = _with_client(stack, lambda client: _publish(client, planned, timeout if wait else None))
+    totals = Counter(report["status"] for report in reports)
+    lines = [line for report in reports for line in _lines(report)]
+    _show(reports, [*lines, ", ".join(f"{count} {status}" for status, count in totals.items())], as_json)
+    if any("error" in report for report in reports):
+        raise typer.Exit(1)
+
+
+async def _publish(client: Client, planned: list[tuple[Source, Release]], wait: float | None) -> list[Report]:
+    async def send(plan: tuple[Source, Release]) -> Submission | PackageError:
+        try:
+            return await publishing.publish(client, *plan)
+        except PackageError as mistake:
+            return mistake
+
+    async def follow(sent: Submission | PackageError) -> Report:
+        if isinstance(sent, PackageError):
+            return {"status": "failed", "error": str(sent)}
+        if wait is None:
+            return {"status": "pending", "job_id": sent.job_id}
+        return {"job_id": sent.job_id} | await _outcome(client, sent, max(0, began + wait - time.monotonic()))
+
+    submissions = await _with_progress("Uploading", send, planned)
+    began = time.monotonic()
+    outcomes = await _with_progress("Compiling", follow, submissions, shown=wait is not None)
+    return [
+        {**release.model_dump(), "path": str(source.path), **outcome}
+        for (source, release), outcome in zip(planned, outcomes, strict=True)
+    ]
+
+
+async def _outcome(client: Client, submission: Submission, timeout: float) -> Report:
+    try:
+        outcome = await publishing.outcome(client, submission, timeout)
+    except TimeoutError:
+        return {"status": "pending", "error": f"its job did not finish in time; {_NO_CONSUMER}"}
+    if isinstance(outcome, Status):
+        return {"status": "failed", "error": outcome.error}
+    manifest = await records.read_manifest(client.artifacts, submission.release)
+    return {"status": "published", **outcome.model_dump(), "warnings": manifest.warnings}
+
+
+@commands.command()
+def status(
+    package: Annotated[str, typer.Argument(metavar="PUBLISHER/NAME[@VERSION]", help="Default: the highest version.")],
+    stack: Stack = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a version's status. Exits with 1 if it failed."""
+    publisher, _, rest = package.partition("/")
+    name, _, version = rest.rpartition("@") if "@" in rest else (rest, "", "")
+    if not name:
+        raise InvalidInput(f"name the package as PUBLISHER/NAME[@VERSION], such as acme/pdf@1.0.0; got {package!r}")
+
+    async def look_up(client: Client) -> Report:
+        chosen = version or (await discovery.highest(client.artifacts, publisher, name)).version
+        release = Release.of(publisher, name, chosen)
+        if not (found := await publishing.read_status(client, release)):
+            raise NotFound(f"the catalog has no {release.label}")
+        facts = await records.read_manifest(client.artifacts, release) if found.status == "published" else release
+        return facts.model_dump() | found.model_dump(exclude_none=True)
+
+    report = _with_client(stack, look_up)
+    details = [f"  {field}: {report[field]}" for field in ("kind", "digest", "artifact", "job_id") if field in report]
+    _show(report, _lines(report) + details, as_json)
+    if "error" in report:
+        raise typer.Exit(1)
+
+
+@commands.command()
+def export(publisher: str, folder: Path, stack: Stack = None, as_json: AsJson = False) -> None:
+    """Write a publisher's index and artifacts as a static site."""
+    manifests = _with_client(stack, lambda client: export_site(client.artifacts, publisher, folder))
+    packages = [manifest.model_dump(include={"name", "version", "kind", "digest"}) for manifest in manifests]
+    _show({"folder": str(folder), "packages": packages}, [f"{len(packages)} exported to {folder}"], as_json)
+
+
+@commands.command()
+def reindex(
+    publisher: Annotated[str | None, typer.Argument(help="Default: every publisher.")] = None,
+    wait: Wait = False,
+    timeout: Timeout = 600,
+    stack: Stack = None,
+    as_json: AsJson = False,
+) -> None:
+    """Rebuild the search index, with a job for each package's highest version."""
+
+    async def rebuild(client: Client) -> list[JobRef]:
+        listed = discovery.packages(client.artifacts, publisher)
+        payloads = [ReindexPackage(publisher=owner, name=name) async for owner, name in listed]
+        if publisher and not payloads:
+            raise NotFound(f"{publisher} has published nothing")
+        jobs = await _with_progress("Dispatching", client.dispatch, payloads)
+        if wait:
+            try:
+                async with asyncio.timeout(timeout):
+                    await _with_progress("Indexing", lambda job: client.wait(job, None), jobs)
+            except TimeoutError:
+                raise AcklineError(f"the jobs did not finish in {timeout:g} seconds; {_NO_CONSUMER}") from None
+        return jobs
+
+    count = len(_with_client(stack, rebuild))
+    _show({"packages": count, "finished": wait}, [f"{count} {'reindexed' if wait else 'dispatched'}"], as_json)
+
+
+def _with_client(stack: str | None, work: Callable[[Client], Awaitable[Result]]) -> Result:
+    async def connected() -> Result:
+        async with Client(stack) as client:
+            return await work(client)
+
+    return asyncio.run(connected())
+
+
+async def _with_progress(
+    label: str, work: Callable[[Item], Awaitable[Result]], items: Sequence[Item], shown: bool = True
+) -> list[Result]:
+    """The bar goes to standard error, which leaves the output fit to pipe."""
+    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), disable=not shown) as progress:
+        bar = progress.add_task(label, total=len(items))
+
+        async def counted(item: Item) -> Result:
+            result = await work(item)
+            progress.advance(bar)
+            return result
+
+        return await in_parallel(counted, items)
+
+
+def _lines(report: Report) -> list[str]:
+    heading = "{status:<9} {publisher}/{name}@{version}".format_map(report)
+    lines = [f"{heading} (unchanged)" if report.get("unchanged") else heading]
+    if "error" in report:
+        lines += [f"  {field}: {report[field]}" for field in ("path", "error") if field in report]
+    return lines + [f"  warning: {warning}" for warning in report.get("warnings", ())]
+
+
+def _show(report: object, lines: list[str], as_json: bool) -> None:
+    print(json.dumps(report) if as_json else "\n".join(map(printable, lines)))
+
+
+def run() -> None:
+    try:
+        commands(prog_name="python -m jobs.catalog")
+    except (AcklineError, PackageError, OSError) as error:
+        sys.exit(f"catalog: {printable(str(error))}")

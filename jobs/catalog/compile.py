@@ -1,0 +1,93 @@
+"""`catalog.compile`: from an upload to a published version.
+
+An attempt can die between any two steps, so each is safe to repeat. The first manifest that is stored
+for a version decides its content for good.
+"""
+
+import asyncio
+import threading
+from contextlib import ExitStack
+from tempfile import TemporaryFile
+from typing import IO
+
+from pydantic import BaseModel
+
+from ackline import Context, InvalidInput, NotFound, Reject, Snooze, job
+from jobs.catalog import discovery, records
+from jobs.catalog.compiler import limits
+from jobs.catalog.compiler.problems import PackageError
+from jobs.catalog.messages import CompilePackage
+from jobs.catalog.records import Manifest, Status
+from jobs.catalog.search import make_searchable
+
+# A batch of large uploads would fill Lambda's 512 MB of /tmp, so they take turns. Small ones never wait.
+_LARGE_BYTES = 8 * limits.MIB
+_large_turns = threading.Semaphore(2)
+
+
+class Compiled(BaseModel):
+    digest: str
+    unchanged: bool  # another job had published the same content
+
+
+@job
+async def compile_package(payload: CompilePackage, ctx: Context) -> Compiled:
+    status = await records.advance(ctx.artifacts, payload, Status(status="compiling", job_id=ctx.id))
+    published = Status(status="published", job_id=ctx.id)
+
+    if status == published:  # by an earlier attempt, which may have died before its event
+        manifest = await records.read_manifest(ctx.artifacts, payload)
+    else:
+        try:
+            manifest = await _compile(payload, ctx)
+            await discovery.offer(ctx.artifacts, manifest)
+        except PackageError as mistake:
+            await _fail(payload, str(mistake), ctx)
+            raise Reject(str(mistake)) from None
+        except Exception as outage:
+            if ctx.attempt >= ctx.max_attempts and not isinstance(outage, Snooze):
+                await _fail(payload, f"gave up after {ctx.attempt} attempts: {outage}", ctx)
+            raise
+        status = await records.advance(ctx.artifacts, payload, published)
+
+    if status == published:  # the job that the status names owes the event; a republish sends none
+        facts = manifest.model_dump(include={"publisher", "name", "version", "kind", "digest", "artifact"})
+        await ctx.emit("catalog.version.published", facts, subject=payload.label)
+    await make_searchable(manifest, ctx)
+    return Compiled(digest=manifest.digest, unchanged=status != published)
+
+
+async def _compile(payload: CompilePackage, ctx: Context) -> Manifest:
+    """Files pass through the disk and the work runs in a thread, to spare memory and batch-mates."""
+    from jobs.catalog.compiler.build import build  # YAML and Markdown stay out of other jobs' cold starts
+
+    with ExitStack() as held, TemporaryFile() as upload, TemporaryFile() as artifact:
+        await _download(payload.source, upload, held, ctx)
+        manifest = await asyncio.to_thread(build, payload, upload, artifact)
+        await ctx.artifacts.put(manifest.artifact, artifact, content_type="application/zip")
+
+    first = await records.write(ctx.artifacts, payload.key("manifest.json"), manifest, unless=lambda _: True)
+    if first.digest != manifest.digest:
+        await ctx.artifacts.delete(manifest.artifact)
+        raise PackageError(f"{payload.label} already exists with other content; publish this as a new version")
+    return first
+
+
+async def _download(key: str, upload: IO[bytes], held: ExitStack, ctx: Context) -> None:
+    try:
+        async for chunk in ctx.artifacts.stream(key):
+            if upload.tell() <= _LARGE_BYTES < upload.tell() + len(chunk):
+                if not _large_turns.acquire(blocking=False):
+                    raise Snooze("5s")
+                held.callback(_large_turns.release)
+            upload.write(chunk)
+            limits.check_upload(upload.tell())
+    except (NotFound, InvalidInput) as error:
+        raise PackageError(f"the upload can't be read: {error}") from None
+
+
+async def _fail(payload: CompilePackage, error: str, ctx: Context) -> None:
+    status = await records.advance(ctx.artifacts, payload, Status(status="failed", job_id=ctx.id, error=error))
+    if status.status == "failed":  # a refused republish leaves the version published
+        facts = payload.model_dump(include={"publisher", "name", "version"})
+        await ctx.emit("catalog.version.failed", facts | {"error": error}, subject=payload.label)

@@ -1,0 +1,1 @@
+"""From an upload to an artifact, with no AWS and no Ackline. Start at `build.py`."""

@@ -1,0 +1,94 @@
+"""The compiler, top to bottom."""
+
+import re
+from collections.abc import Callable, Iterator
+from posixpath import basename, commonpath, dirname
+from typing import IO
+
+from jobs.catalog.compiler import course, dojo, layout, limits, skill
+from jobs.catalog.compiler.markdown import links_that_leave
+from jobs.catalog.compiler.package import Package
+from jobs.catalog.compiler.problems import PackageError, located
+from jobs.catalog.compiler.tree import Tree, sha256, write_zip
+from jobs.catalog.compiler.unpack import unpacked
+from jobs.catalog.messages import CompilePackage
+from jobs.catalog.records import Manifest
+
+# By the file that marks each format. The first one present wins.
+_READERS: dict[str, Callable[[Tree, str], Package]] = {
+    "skill.md": skill.read,
+    "skill.yaml": dojo.read_skill,
+    "skill.yml": dojo.read_skill,
+    "course.json": dojo.read_course,
+}
+_SECRETS = re.compile(r"\.env(\.(local|dev|development|staging|prod|production))*")
+
+
+def build(payload: CompilePackage, upload: IO[bytes], artifact: IO[bytes]) -> Manifest:
+    """Write the artifact and describe it. Raises `PackageError`."""
+    with unpacked(upload, payload.source) as tree:
+        package = read_package(tree)
+        _check_installable(package.files)
+        warnings = [*_disagreements(package, payload), *package.warnings, *links_that_leave(package.files)]
+        write_zip(package.files, artifact)
+    digest = sha256(artifact)
+    if len(warnings) > limits.WARNINGS:
+        warnings[limits.WARNINGS :] = [f"and {len(warnings) - limits.WARNINGS} more"]
+    return Manifest(
+        publisher=payload.publisher,
+        name=payload.name,
+        version=payload.version,
+        kind=package.kind,
+        title=package.title,
+        description=package.description,
+        tags=package.tags,
+        digest=f"sha256:{digest}",
+        artifact=payload.key(f"{digest}.zip"),
+        files=sorted(package.files),
+        warnings=warnings,
+        lessons=package.lessons,
+    )
+
+
+def read_package(tree: Tree) -> Package:
+    """Find the one package among these files, however it is wrapped, and read it."""
+    root = _root(tree)
+    files: Tree = {}
+    left_out = []
+    for path, file in sorted(tree.items()):
+        if not path.startswith(root):
+            left_out.append(located(f"left out, since it is outside {root}", path))
+        elif _SECRETS.fullmatch(basename(path)):
+            left_out.append(located("left out, since it may hold secrets", path.removeprefix(root)))
+        else:
+            files[path.removeprefix(root)] = file
+
+    marks = ((reader, path) for mark, reader in _READERS.items() for path in files if path.lower() == mark)
+    reader, path = next(marks, (None, ""))
+    package = reader(files, path) if reader else course.read(files)
+    package.warnings += left_out
+    return package
+
+
+def _root(tree: Tree) -> str:
+    if not tree:
+        raise PackageError("the upload holds no files")
+    roots = sorted(layout.roots(tree))
+    if len(roots) > 1:
+        raise PackageError(f"the upload holds {len(roots)} packages ({', '.join(roots)}); publish each alone")
+    folder = roots[0] if roots else commonpath([dirname(path) for path in tree])
+    return f"{folder}/" if folder else ""
+
+
+def _check_installable(files: Tree) -> None:
+    limits.check_contents(len(files), sum(file.size for file in files.values()))  # with what was added
+    for path in files:
+        if layout.inside(path, files):
+            raise PackageError("one of this path's folders is also a file", path)
+
+
+def _disagreements(package: Package, payload: CompilePackage) -> Iterator[str]:
+    for field in ("publisher", "name", "version"):
+        own, given = getattr(package, field), getattr(payload, field)
+        if own not in (None, given):
+            yield located(f"the package gives its {field} as {own!r}, and is published under {given!r}")

@@ -1,0 +1,156 @@
+"""Reading authors' YAML and JSON within limits, and saying on which line a field is wrong."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
+
+from jobs.catalog.compiler import limits
+from jobs.catalog.compiler.problems import PackageError
+
+_CAUSES = {
+    "missing": "is missing",
+    "string_too_short": "is empty",
+    "too_short": "is empty",
+    "string_type": "must be text",
+    "list_type": "must be a list",
+    "tuple_type": "must be a list",
+    "model_type": "must be a set of fields",
+}
+
+
+class Fields(BaseModel):
+    """The fields that the catalog reads from a file. Authors may add others."""
+
+    model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+def _listed(value: object) -> object:
+    return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
+
+
+Text = Annotated[str, Field(min_length=1)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_listed)]  # a list, or "one, two"
+F = TypeVar("F", bound=Fields)
+
+
+class BadSyntax(PackageError):
+    """Not YAML at all, as opposed to past a limit."""
+
+
+@dataclass(frozen=True)
+class Document:
+    file: str
+    root: yaml.Node | None
+
+    def read(self, model: type[F]) -> F:
+        try:
+            return model.model_validate({} if self.root is None else _value(self.root))
+        except ValidationError as error:
+            raise self.mistake(error) from None
+
+    def mistake(self, error: ValidationError) -> PackageError:
+        first = error.errors()[0]
+        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+        cause = _CAUSES.get(first["type"], f"is wrong: {first['msg']}")
+        return PackageError(f"{field or 'the content'} {cause}", self.file, self.line(*first["loc"]))
+
+    def line(self, *path: str | int) -> int | None:
+        """Where the field is, or else the nearest one that should hold it."""
+        node = self.root
+        for part in path:
+            node = child(node, part) or node
+        return node.start_mark.line + 1 if node else None
+
+
+def child(node: yaml.Node | None, key: str | int) -> yaml.Node | None:
+    if isinstance(node, yaml.MappingNode):
+        return next((value for name, value in reversed(node.value) if name.value == key), None)
+    return node.value[key] if isinstance(node, yaml.SequenceNode) and isinstance(key, int) else None
+
+
+def descendants(node: yaml.Node | None) -> Iterator[yaml.Node]:
+    if node:
+        yield node
+    if isinstance(node, yaml.CollectionNode):
+        for item in node.value:
+            for part in item if isinstance(item, tuple) else [item]:
+                yield from descendants(part)
+
+
+def parse_yaml(text: str, file: str) -> Document:
+    try:
+        _check_limits(yaml.parse(text, yaml.CSafeLoader), file)
+        documents = [node for node in yaml.compose_all(text, yaml.CSafeLoader) if node.value != ""]
+    except yaml.MarkedYAMLError as error:
+        # An unclosed quote or bracket is noticed lines later than it was opened.
+        opened = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
+        mark = error.context_mark if opened else error.problem_mark
+        cause = " ".join(filter(None, [error.problem, error.context]))
+        raise BadSyntax(f"this is not valid YAML: {cause}", file, mark.line + 1 if mark else None) from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise BadSyntax(f"this is not valid YAML: {error.reason}", file, line) from None
+    if len(documents) > 1:
+        raise BadSyntax("a second YAML document starts here", file, documents[1].start_mark.line + 1)
+    return Document(file, documents[0] if documents else None)
+
+
+def read_json(text: str, file: str, model: type[F]) -> F:
+    try:
+        return model.model_validate(_without_nulls(from_json(text)))
+    except ValidationError as error:
+        document = Document(file, None)
+        with suppress(PackageError):  # JSON is nearly always YAML too, whose parser knows lines
+            document = parse_yaml(text, file)
+        raise document.mistake(error) from None
+    except ValueError as error:
+        raise PackageError(f"this is not valid JSON: {error}", file) from None
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _check_limits(events: Iterable[Any], file: str) -> None:
+    """On the stream of events, before anything is built."""
+    unclosed: list[tuple[str | None, int]] = []  # each collection's anchor, and the aliases before it
+    within: dict[str | None, float] = {}  # the aliases inside each anchor
+    aliases: Any = 0
+    for count, event in enumerate(events):
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, aliases))
+            within[event.anchor] = float("inf")  # an alias to it from inside would never end
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            within[anchor] = aliases - before
+        elif isinstance(event, yaml.AliasEvent):
+            aliases += 1 + within.get(event.anchor, 0)
+        for found, most, what in (
+            (len(unclosed), limits.YAML_DEPTH, "levels of nesting"),
+            (aliases, limits.YAML_ALIASES, "aliases"),
+            (count, limits.YAML_VALUES, "values"),
+        ):
+            if found > most:
+                raise PackageError(f"the YAML is over the limit of {most:,} {what}", file, event.start_mark.line + 1)
+
+
+def _value(node: yaml.Node) -> Any:
+    """Scalars stay text, so that version 1.10 is not 1.1 and a title of `No` is not false. Nulls are left out."""
+    if isinstance(node, yaml.SequenceNode):
+        return [_value(item) for item in node.value if not item.tag.endswith(":null")]
+    if not isinstance(node, yaml.MappingNode):
+        return node.value
+    pairs = [(key, value) for key, value in node.value if isinstance(key, yaml.ScalarNode)]
+    fields = {key.value: _value(value) for key, value in pairs if not value.tag.endswith(":null")}
+    merged = fields.pop("<<", [])
+    for defaults in merged if isinstance(merged, list) else [merged]:
+        if isinstance(defaults, dict):
+            fields = defaults | fields
+    return fields

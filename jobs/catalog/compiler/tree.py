@@ -1,0 +1,117 @@
+"""A package's files by path. They are read only when needed, and no author's path is ever written to disk."""
+
+import hashlib
+import io
+import os
+import re
+import shutil
+import stat
+import unicodedata
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from jobs.catalog.compiler import limits
+from jobs.catalog.compiler.problems import PackageError
+
+_CLUTTER = {
+    *("__macosx", ".ds_store", "thumbs.db", "desktop.ini"),
+    *(".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"),
+}
+
+
+class File(NamedTuple):
+    size: int
+    open: Callable[[], IO[bytes]]
+    mode: int = 0o644  # as `stat` gives it; the type bits may be absent
+
+    @classmethod
+    def of(cls, text: str) -> "File":
+        data = text.encode()
+        return cls(len(data), partial(io.BytesIO, data))
+
+
+Tree = dict[str, File]
+
+
+def collect(entries: Iterable[tuple[str, File]]) -> Tree:
+    """Clean each path and drop clutter. Stops at the first entry that is unsafe or passes a limit."""
+    tree: Tree = {}
+    size = 0
+    for given, file in entries:
+        path = _clean(given)
+        if any(map(_is_clutter, path.split("/"))):
+            continue
+        if stat.S_IFMT(file.mode) not in (0, stat.S_IFREG):
+            raise PackageError("links and special files can't be published; put a copy in its place", path)
+        if path in tree:
+            raise PackageError("the archive holds this path twice", path)
+        tree[path] = file
+        size += file.size
+        limits.check_contents(len(tree), size)
+    return tree
+
+
+def _clean(given: str) -> str:
+    path = unicodedata.normalize("NFC", given.replace("\\", "/"))  # macOS spells accents the other way
+    parts = [part for part in path.split("/") if part not in ("", ".")]
+    if not parts or ".." in parts or path.startswith("/") or any(re.match("[A-Za-z]:", part) for part in parts):
+        raise PackageError("this path leaves the package", given)
+    if re.search("[\x00-\x1f\x7f\ud800-\udfff]", path) or len(path.encode()) > limits.PATH_BYTES:
+        raise PackageError(f"a path must be UTF-8 of up to {limits.PATH_BYTES:,} bytes, with no control codes", given)
+    return "/".join(parts)
+
+
+def _is_clutter(name: str) -> bool:
+    return name.lower() in _CLUTTER or name.startswith("._")
+
+
+def walk(folder: Path) -> Iterator[str]:
+    """The paths of a folder's files and links, without clutter."""
+    for parent, folders, files in os.walk(folder, onerror=_unreadable):
+        folders[:] = sorted(name for name in folders if not _is_clutter(name))
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        for name in sorted(files + links):
+            if not _is_clutter(name):
+                yield Path(parent, name).relative_to(folder).as_posix()
+
+
+def _unreadable(error: OSError) -> None:
+    raise PackageError(str(error.strerror), error.filename)
+
+
+def from_folder(folder: Path) -> Tree:
+    def entry(path: str) -> tuple[str, File]:
+        facts = (folder / path).lstat()
+        return path, File(facts.st_size, lambda: (folder / path).open("rb"), facts.st_mode)
+
+    return collect(map(entry, walk(folder)))
+
+
+def read_text(tree: Tree, path: str) -> str:
+    if tree[path].size > limits.TEXT_BYTES:
+        raise PackageError(f"this file is over the limit of {limits.TEXT_BYTES // limits.MIB} MiB", path)
+    with tree[path].open() as file:
+        data = file.read(limits.TEXT_BYTES)
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise PackageError("this is not UTF-8; save it as UTF-8", path, data.count(b"\n", 0, error.start) + 1) from None
+
+
+def sha256(file: IO[bytes]) -> str:
+    file.seek(0)
+    return hashlib.file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
+
+
+def write_zip(tree: Tree, target: IO[bytes]) -> None:
+    """The same files give the same bytes: sorted, undated, and stored, since builds of zlib compress differently."""
+    with zipfile.ZipFile(target, "w") as archive:
+        for path, file in sorted(tree.items()):
+            info = zipfile.ZipInfo(path)
+            info.create_system = 3  # Unix, on any machine, so that the mode is read
+            info.external_attr = (stat.S_IFREG | (0o755 if file.mode & stat.S_IXUSR else 0o644)) << 16
+            with file.open() as source, archive.open(info, "w") as entry:
+                shutil.copyfileobj(source, entry)
