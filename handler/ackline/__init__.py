@@ -29,6 +29,8 @@ _HOMES = {
     "ackline.producer.bulk": ("Dispatch", "DispatchIncomplete", "Fate", "Tally"),
     "ackline.protocol.artifacts": ("Artifact", "Artifacts"),
     "ackline.tick.schedule": ("Schedule",),
+    "ackline.worker.claims": ("JobLease", "LeaseClient"),
+    "ackline.worker.worker": ("Worker", "WorkerStuck"),
 }
 
 if TYPE_CHECKING:
@@ -63,6 +65,10 @@ if TYPE_CHECKING:
     from ackline.protocol.artifacts import Artifact as Artifact
     from ackline.protocol.artifacts import Artifacts as Artifacts
     from ackline.tick.schedule import Schedule as Schedule
+    from ackline.worker.claims import JobLease as JobLease
+    from ackline.worker.claims import LeaseClient as LeaseClient
+    from ackline.worker.worker import Worker as Worker
+    from ackline.worker.worker import WorkerStuck as WorkerStuck
 else:
     __all__ = sorted(name for names in _HOMES.values() for name in names)
 

@@ -40,10 +40,10 @@ class Attempt:
     ends_at: float
     abandoned = False
     noted: Notes | None = None
-    _task: asyncio.Task[Outcome] | None = None
     _alarm: asyncio.Future[None] | None = None
     _thread: int | None = None
     _on_loop = True
+    _blamed = False
 
     def __init__(self, services: Services, shift: Shift, lease: Lease) -> None:
         self.services = services
@@ -56,39 +56,45 @@ class Attempt:
             self.noted = Notes(self.services, self.shift, self.lease, self.interrupt)
         return self.noted
 
-    def interrupt(self) -> None:
+    def interrupt(self, *, blame: bool = False) -> None:
         self.abandoned = True
+        self._blamed |= blame
         if self._alarm and not self._alarm.done():
             self._alarm.set_result(None)
 
     async def run(self, route: Route, payload: Payload, attributes: Attributes, *, first_wave: bool) -> Outcome:
         shift, own = self.shift, route.terms.timeout
-        if self.abandoned or not shift.fits(None if first_wave else own):
+        if self.abandoned or self.lease.lapsed or not shift.fits(None if first_wave else own):
             return Refunded(owed=True, suspect=self._suspect)
         timeout = shift.timeout(own)
         self.route, self.attributes, self.ends_at = route, attributes, shift.loop.time() + timeout
-        task = self._task = _start(self._handle(payload), shift.loop)
+        task = _start(self._handle(payload), shift.loop)
         if task.done():
             return self._outcome(task)
         stalled = await self._watch(task, timeout)
         if task.done() and not self.abandoned:
             return self._outcome(task)
+        return await self._give_up(task, timeout, stalled, charged=first_wave or own is not None)
 
+    async def _give_up(self, task: asyncio.Task[Outcome], timeout: float, stalled: float, *, charged: bool) -> Outcome:
+        """Stop the handler, and decide whose fault it was."""
         interrupted, self.abandoned = self.abandoned, True
         where = self._stack(task)
         if self._on_loop:  # cancelling a wait for a thread would only hide that the thread runs on
             task.cancel()
         # A retry must not overlap a handler that won't stop, so it waits until the process has ended.
-        wait = 0 if await shift.outlast(task) else shift.reserve + 1
-        if interrupted:
+        wait = 0 if await self.shift.outlast(task) else self.shift.reserve + 1
+        terms = self.route.terms
+        if interrupted and not self._blamed:
             return Refunded(wait, suspect=self._suspect)
-        if not self._suspect and stalled > max(_STALL, timeout / _LOOKS):
+        if not self._suspect and (self._blamed or stalled > max(_STALL, timeout / _LOOKS)):
             return Refunded(wait, suspect=True)  # something blocked the loop, and it may not have been this job
-        if not first_wave and own is None:
+        if not charged:
             return Refunded(wait, owed=True, suspect=self._suspect)
-        cause = "its timeout" if timeout == own else "the time allowed"
-        error = Failure("TimeoutError", f"the job ran past {cause} ({describe(timeout)})", where)
-        return Failed(error, route.terms.backoff, wait)
+        cause = f"ran past {'its timeout' if timeout == terms.timeout else 'the time allowed'} ({describe(timeout)})"
+        if self._blamed:
+            cause = "blocked the event loop, so its lease could not be renewed"
+        return Failed(Failure("TimeoutError", f"the job {cause}", where), terms.backoff, wait)
 
     @property
     def _suspect(self) -> bool:

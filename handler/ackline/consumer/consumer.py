@@ -10,7 +10,7 @@ from ackline.consumer.services import Services
 from ackline.consumer.shift import Shift
 from ackline.model.errors import Unavailable
 from ackline.model.message import Delivery
-from ackline.model.outcome import ACK, Doomed, Failed, Outcome, Refunded, Succeeded, Verdict
+from ackline.model.outcome import Doomed, Failed, Outcome, Refunded, Succeeded, Verdict
 from ackline.model.row import Failure, Row
 from ackline.protocol.leases import Lease, failure_labels
 from ackline.protocol.records import Kept
@@ -80,7 +80,7 @@ class Consumer:
             if notes.entries:
                 await extras.index(notes.entries, lease.row, shift)
         verdict = await lease.settle(outcome, type=type, **fields)
-        self._report(lease, type, outcome, verdict, shift)
+        self._report(lease, type, outcome, shift)
         return verdict
 
     async def _run(self, attempt: Attempt, first_wave: bool) -> tuple[str | None, Outcome]:
@@ -119,10 +119,12 @@ class Consumer:
         message = f"no handler takes type {content.type!r}; deploy one, then replay"
         return Doomed("unknown_type", Failure("UnknownType", message))
 
-    def _report(self, lease: Lease, type: str | None, outcome: Outcome, verdict: Verdict, shift: Shift) -> None:
-        """One line for each failure, and for a success only when debugging. Deaths are reported with their envelopes."""
+    def _report(self, lease: Lease, type: str | None, outcome: Outcome, shift: Shift) -> None:
+        """A success is logged only when debugging. A death is reported with its envelope."""
         services, row = self.services, lease.stored
-        if isinstance(outcome, Succeeded) and verdict is ACK and (row is None or row.state == "succeeded"):
+        if not lease.settled:
+            return
+        if isinstance(outcome, Succeeded):
             services.metrics.count("Succeeded", type)
             if log.isEnabledFor(logging.DEBUG):
                 known = labels(lease.arrival.id, type, lease.attempt, lease.row.trace)

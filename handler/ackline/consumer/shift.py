@@ -14,8 +14,8 @@ DEFAULT_TIMEOUT = 15 * limits.MINUTE
 class Running(Protocol):
     lease: Lease
 
-    def interrupt(self) -> None:
-        """Stop the handler, and give the job back uncharged."""
+    def interrupt(self, *, blame: bool = False) -> None:
+        """Stop the handler, and give the job back uncharged. `blame` says that something blocked the loop."""
 
 
 class Shift:

@@ -127,7 +127,7 @@ class Leases:
 class Lease:
     """The right to run one attempt. Once another consumer has the job, nothing here changes it."""
 
-    __slots__ = ("_kept", "_leases", "_started_at", "_turn", "arrival", "attempt", "stored")
+    __slots__ = ("_kept", "_leases", "_started_at", "_turn", "arrival", "attempt", "settled", "stored")
 
     def __init__(
         self, leases: Leases, arrival: Arrival, turn: Turn | None = None, kept: Kept[Row] | None = None
@@ -136,6 +136,7 @@ class Lease:
         self.arrival = arrival
         self.stored = kept.value if kept else None  # the row as last written or read
         self.attempt: int = self.stored.attempts if self.stored else 1
+        self.settled = False  # the outcome given to `settle` is the one that stands
         self._leases = leases
         self._turn = turn
         self._kept = kept
@@ -159,6 +160,10 @@ class Lease:
         """As of the last write: the job was cancelled, or taken by another consumer, or has been settled."""
         return self.stored is not None and self.stored.lease != self.turn.lease
 
+    @property
+    def lapsed(self) -> bool:
+        return self.stored is not None and (self.stored.lease_until or 0) <= self._leases.link.now()
+
     async def update(self, **fields: Any) -> bool:
         """Set `lease_until`, `progress` or `log`. False if the lease is lost. This one does raise."""
         if self._kept:
@@ -169,26 +174,32 @@ class Lease:
         """End the attempt. `fields` are set on the row too."""
         leases = self._leases
         if self._kept is None and isinstance(outcome, Succeeded):
+            self.settled = True
             return ACK
 
         def rule(row: Row) -> Row:
             return rules.settle(replace(row, **fields), self.turn, outcome, leases.link.now())
 
         try:
-            await self._change(rule, STUBBORN)
+            self.settled = await self._change(rule, STUBBORN)
         except AcklineError as error:
             return leases.outage(self.arrival, "settle", error)
         return await leases.conclude(self.row, self.turn)
 
-    async def _change(self, rule: Callable[[Row], Row], tries: int) -> None:
+    async def _change(self, rule: Callable[[Row], Row], tries: int) -> bool:
+        """False if the fence stopped it."""
+        held = False
+
         def fenced(row: Row | None) -> Row | None:
-            if row is None and self._kept is None:
-                return rule(self.row)
-            return rule(row) if row and row.lease == self.turn.lease else row
+            nonlocal held
+            mine = self.row if row is None and self._kept is None else row
+            held = mine is not None and mine.lease == self.turn.lease
+            return rule(mine) if mine and held else row
 
         self._kept = await self._leases.change(self.arrival, fenced, self._kept, tries)
         # A row that has vanished was cleared on purpose, which ends the job as a cancel does.
         self.stored = self._kept.value or replace(self.row, state="cancelled", lease=None)
+        return held
 
 
 def failure_labels(row: Row) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 
+from ackline.model import limits
 from ackline.model.errors import AcklineError
 from ackline.model.row import Row
 from ackline.protocol import views
@@ -28,6 +29,14 @@ class Shelves:
 
     async def send_held(self, pause: str) -> int:
         return await _each(self._link.rows.shelved(held_shelf(pause)), self._send)
+
+    async def send_resumed(self) -> int:
+        sent = 0
+        for pause, lifted_at in (await self._link.pauses.read()).lifted.items():
+            sent += await self.send_held(pause)
+            if self._link.now() > lifted_at + limits.DAY:
+                await self._link.pauses.forget(pause, lifted_at)
+        return sent
 
     async def remove_before(self, shelf: str, until: float) -> int:
         return await _each(self._link.rows.shelved(shelf, until=until), self.remove)

@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Sequence
 
-from ackline.model import limits
 from ackline.producer.dispatcher import Dispatcher
 from ackline.protocol.link import Link
 from ackline.protocol.pulse import LAST, Pulse, ScheduleSummary, pulses
@@ -33,7 +32,7 @@ class Tick:
         link, shelves = self._link, self._shelves
         parts = [
             ("unparked", shelves.send_due()),
-            ("unparked", self._send_resumed()),
+            ("unparked", shelves.send_resumed()),
             ("swept", shelves.sweep()),
         ]
         parts += [("scheduled", cron.dispatch_due(each, link, self._dispatcher)) for each in self._schedules]
@@ -57,14 +56,6 @@ class Tick:
         if done.total():
             log.info("Tick", extra={"action": "tick", **done})
         return dict(done)
-
-    async def _send_resumed(self) -> int:
-        sent = 0
-        for pause, lifted_at in (await self._link.pauses.read()).lifted.items():
-            sent += await self._shelves.send_held(pause)
-            if self._link.now() > lifted_at + limits.DAY:
-                await self._link.pauses.forget(pause, lifted_at)
-        return sent
 
     async def _record(self) -> None:
         now = self._link.now()
