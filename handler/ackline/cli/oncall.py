@@ -1,3 +1,193 @@
+"""`ackline status`, `job`, `events`, `pause`, `resume` and `cleanup`."""
+
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from ackline.cli import dead
+from ackline.cli.operating import (
+    AfterOption,
+    Change,
+    DryRunOption,
+    JobId,
+    LaneOption,
+    LimitOption,
+    RateOption,
+    TypeOption,
+    YesOption,
+    ask,
+    operate,
+    progress_bar,
+)
+from ackline.cli.options import JsonOption, StackOption
+from ackline.cli.terminal import print_json
+from ackline.model.errors import InvalidInput
+from ackline.model.stack import LANES
+
+if TYPE_CHECKING:
+    from ackline.operator import Operator
+
 commands = typer.Typer()
+job = typer.Typer(help="Show or cancel a job, or list those that wait.", no_args_is_help=True)
+commands.add_typer(dead.commands, name="dead")
+commands.add_typer(job, name="job")
+
+PausedType = Annotated[str | None, typer.Argument(metavar="TYPE", help="A job type. Or give --lane.")]
+PausedTypeOption = Annotated[str | None, typer.Option("--type", hidden=True)]
+PausedLane = Annotated[str | None, typer.Option("--lane", metavar="LANE", help="A whole lane.")]
+
+
+@commands.command()
+def status(stack: StackOption = None, as_json: JsonOption = False) -> None:
+    """Show lanes, waiting and dead jobs, pauses, workers and the last tick."""
+    from ackline.cli import reports
+
+    (print_json if as_json else reports.status)(operate(stack, lambda operator: operator.status()))
+
+
+@job.command()
+def show(id: JobId, stack: StackOption = None, as_json: JsonOption = False) -> None:
+    """Show a job in any state."""
+    from ackline.cli import reports
+
+    (print_json if as_json else reports.job)(operate(stack, lambda operator: operator.show(id)))
+
+
+@job.command()
+def cancel(id: JobId, stack: StackOption = None, as_json: JsonOption = False) -> None:
+    """Cancel a job that has not finished."""
+    from ackline.cli.reports import say
+
+    operate(stack, lambda operator: operator.stop(id))
+    if as_json:
+        return print_json({"id": id, "state": "cancelled"})
+    return say(f"Cancelled job {id}.")
+
+
+@job.command("list")
+def list_waiting(
+    type: TypeOption = None,
+    lane: LaneOption = None,
+    limit: LimitOption = 50,
+    after: AfterOption = None,
+    stack: StackOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List jobs that are delayed, between attempts or paused, soonest first."""
+    from ackline.cli import reports
+
+    page = operate(stack, lambda operator: operator.list_waiting(type=type, lane=lane, limit=limit, after=after))
+    (print_json if as_json else reports.waiting_page)(page)
+
+
+@commands.command()
+def events(
+    type: Annotated[str | None, typer.Option("--type", metavar="TYPE", help="Such as job.dead.")] = None,
+    limit: LimitOption = 20,
+    consume: Annotated[bool, typer.Option("--consume", help="Delete each event once it is printed.")] = False,
+    stack: StackOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, one event a line.")] = False,
+) -> None:
+    """Read the events queue, leaving its events there."""
+    from ackline.cli import reports
+
+    each = print_json if as_json else reports.event
+    if not operate(stack, lambda operator: operator.events(limit=limit, type=type, consume=consume, each=each)):
+        reports.say("No events match.", stderr=True)
+
+
+@commands.command()
+def pause(
+    name: PausedType = None,
+    type: PausedTypeOption = None,
+    lane: PausedLane = None,
+    stack: StackOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Stop starting a job type, or a lane's jobs. They wait, and lose no attempts."""
+    from ackline.cli.reports import say
+
+    type = _type(name, type)
+    operate(stack, lambda operator: operator.pause(type=type, lane=lane))
+    if as_json:
+        return print_json({"type": type, "lane": lane, "paused": True})
+    if lane:
+        return say(f"Paused lane {lane}. Jobs that are running will finish.")
+    return say(f"Paused type {type}. Jobs that are running will finish. Ordered jobs pause only with their --lane.")
+
+
+@commands.command()
+def resume(
+    name: PausedType = None,
+    type: PausedTypeOption = None,
+    lane: PausedLane = None,
+    stack: StackOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """End a pause, and release the jobs that it held."""
+    from ackline.cli.reports import say
+    from ackline.oncall.display import resumed_line
+
+    type = _type(name, type)
+    resumed = operate(stack, lambda operator: operator.resume(type=type, lane=lane))
+    if as_json:
+        return print_json(resumed)
+    return say(resumed_line(f"lane {lane}" if lane else f"type {type}", resumed))
+
+
+def _type(argument: str | None, option: str | None) -> str | None:
+    if argument in LANES:
+        raise InvalidInput(f"{argument} is a lane; pass --lane {argument} (or --type, for a job type of that name)")
+    if argument is not None and option is not None:
+        raise InvalidInput("name one job type")
+    return option if argument is None else argument
+
+
+@commands.command()
+def cleanup(
+    state: Annotated[
+        list[str] | None, typer.Option("--state", metavar="STATE", help="succeeded, cancelled or dead. Repeatable.")
+    ] = None,
+    older_than: Annotated[str | None, typer.Option(metavar="AGE", help="Finished this long ago, such as 7d.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Instead, delete every job and message.")] = False,
+    confirm: Annotated[str | None, typer.Option(metavar="STACK", help="The stack's name, to confirm --all.")] = None,
+    rate: RateOption = 500,
+    dry_run: DryRunOption = False,
+    yes: YesOption = False,
+    stack: StackOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Delete finished jobs by state and age, or clear the whole stack."""
+    from ackline.oncall.pacing import checked_rate
+
+    if everything and not state and older_than is None:
+        return _clear(stack, confirm, dry_run, as_json)
+    if everything or not state or older_than is None:
+        raise InvalidInput("give --state and --older-than, or only --all to clear the whole stack")
+    checked_rate(rate)
+    selection = operate(stack, lambda operator: operator.select_finished(state, older_than=older_than))
+    return Change("Delete", "Deleted", stack, dry_run, yes, as_json).make(
+        selection, lambda operator, progress: operator.discard(selection, rate=rate, progress=progress)
+    )
+
+
+def _clear(stack: str | None, confirm: str | None, dry_run: bool, as_json: bool) -> None:
+    from ackline.cli.reports import say
+    from ackline.oncall.display import counted
+
+    async def look(operator: "Operator") -> tuple[str, list[str]]:
+        return operator.stack.name, await operator.own_queues()
+
+    name, queues = operate(stack, look)
+    what = f'every job of stack "{name}", in any state, and every message in {", ".join(queues)}'
+    if dry_run:
+        return print_json({"dry_run": True, "queues": queues}) if as_json else say(f"Would delete {what}.")
+    if confirm is None:
+        confirm = ask(f"This deletes {what}.\nTo go on, type the stack's name (or pass it as --confirm):")
+    with progress_bar("Clear") as progress:
+        report = operate(stack, lambda operator: operator.clear(confirm=confirm, progress=progress))
+    if as_json:
+        return print_json(report)
+    return say(
+        f"Deleted {counted(report.done, 'job')}. SQS takes up to a minute to purge {counted(len(queues), 'queue')}."
+    )

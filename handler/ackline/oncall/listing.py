@@ -42,7 +42,7 @@ async def dead_page(link: Link, match: Match, limit: int, after: str | None) -> 
     _check(limit)
     sifting = match != Match(since=match.since, until=match.until)
     rows = dead_rows(link, match, after=_position(after), page=BULK_PAGE if sifting else limit // 4 + 5)
-    return _page(link, await _first(rows, limit + 1), limit)
+    return _page(link, await first(rows, limit + 1), limit)
 
 
 async def waiting_page(link: Link, type: str | None, lane: str | None, limit: int, after: str | None) -> Page:
@@ -55,8 +55,8 @@ async def waiting_page(link: Link, type: str | None, lane: str | None, limit: in
 
     pauses = await link.pauses.read()
     shelves = [WAITING, PARKED, *map(held_shelf, [*pauses.active, *pauses.lifted])]
-    firsts = await asyncio.gather(*(_first(_sifted(link, shelf, start, wanted), limit + 1) for shelf in shelves))
-    by_position = dict(pair for first in firsts for pair in first)  # a row on the move can be on two shelves
+    firsts = await asyncio.gather(*(first(_sifted(link, shelf, start, wanted), limit + 1) for shelf in shelves))
+    by_position = dict(pair for some in firsts for pair in some)  # a row on the move can be on two shelves
     return _page(link, [(position, by_position[position]) for position in sorted(by_position)], limit)
 
 
@@ -66,7 +66,7 @@ async def _sifted(link: Link, shelf: str, after: str | None, wanted: Callable[[R
             yield position, row
 
 
-async def _first(rows: AsyncIterator[Shelved], most: int) -> list[Shelved]:
+async def first(rows: AsyncIterator[Shelved], most: int) -> list[Shelved]:
     found: list[Shelved] = []
     while len(found) < most and (pair := await anext(rows, None)):
         found.append(pair)

@@ -9,9 +9,8 @@ from ackline.oncall.filters import Match
 from ackline.oncall.pacing import Progress, Report, work_through
 from ackline.oncall.selection import Selection, Target, matching
 from ackline.ports.control import Control
-from ackline.producer.dispatcher import Reservation
+from ackline.producer.dispatcher import reservations
 from ackline.protocol.link import Link
-from ackline.protocol.records import Records
 from ackline.protocol.shelves import Shelves
 from ackline.rules import changes
 
@@ -38,10 +37,10 @@ async def clear(link: Link, control: Control, queues: Collection[str], progress:
     """Rows go first. If this is cut short, what is left is messages that get acked, not jobs that wait for ever."""
     chains = [[Target.of(row)] async for row in _scan(link)]
     report = await work_through(chains, partial(_obliterate, link), None, progress)
-    reservations = Records(link.ports, "dedupe", Reservation)
+    dedupe_keys = reservations(link.ports)
     async for item in link.ports.ledger.scan():
-        if item.key.startswith(reservations.prefix):
-            await reservations.delete(item.key.removeprefix(reservations.prefix), item.rev)
+        if item.key.startswith(dedupe_keys.prefix):
+            await dedupe_keys.delete(item.key.removeprefix(dedupe_keys.prefix), item.rev)
     for queue in queues:
         await control.purge(queue)
     return report

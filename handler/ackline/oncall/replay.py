@@ -7,12 +7,15 @@ and whether the sender or the consumer reaches the row first, the job is revived
 from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
+from typing import Any
+
+from pydantic_core import from_json
 
 from ackline.model import limits
 from ackline.model.errors import InvalidInput, WrongState
 from ackline.model.message import Revival, is_ordered
 from ackline.model.row import Original, Row
-from ackline.model.text import digest, size
+from ackline.model.text import digest, sendable, size
 from ackline.oncall.pacing import Progress, Report, work_through
 from ackline.oncall.selection import Selection, Target
 from ackline.producer.plan import AnyPayload, serialized
@@ -25,20 +28,33 @@ async def replay(
     link: Link,
     selection: Selection,
     *,
-    payload: AnyPayload | None = None,
+    payload: AnyPayload | str | None = None,
     rate: float | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    act = partial(_replay, link, corrected_body(selection, payload))
+    act = partial(_replay, link, _corrected_body(selection, payload))
     return await work_through(_chains(selection), act, rate, progress)
 
 
-def corrected_body(selection: Selection, payload: AnyPayload | None) -> str | None:
+def _corrected_body(selection: Selection, payload: AnyPayload | str | None) -> str | None:
     if payload is None:
         return None
     if len(selection) != 1:
         raise InvalidInput(f"a corrected payload is for one job, and {len(selection):,} are selected")
-    return serialized(payload)[1]
+    if not isinstance(payload, str):
+        return serialized(payload)[1]
+    serialized(json_object(payload))
+    return sendable(payload.strip())  # as it was written, so that no number is rounded
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = from_json(text.encode(errors="surrogatepass"), allow_inf_nan=False)
+    except ValueError as error:
+        raise InvalidInput(f"the payload is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InvalidInput('the payload must be a JSON object with a "type"')
+    return value
 
 
 async def _replay(link: Link, body: str | None, target: Target) -> bool:

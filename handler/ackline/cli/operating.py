@@ -1,0 +1,120 @@
+"""What the on-call commands share: reaching the stack, and the steps of a change to many jobs."""
+
+import sys
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
+
+import typer
+
+from ackline.cli.terminal import console, print_json
+from ackline.model.errors import AcklineError
+
+if TYPE_CHECKING:
+    from ackline.oncall.pacing import Progress, Report
+    from ackline.oncall.selection import Selection
+    from ackline.operator import Operator
+
+T = TypeVar("T")
+
+JobId = Annotated[str, typer.Argument(metavar="ID", show_default=False)]
+TypeOption = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="Only this job type.")]
+LaneOption = Annotated[str | None, typer.Option("--lane", metavar="LANE", help="Only this lane.")]
+LimitOption = Annotated[int, typer.Option("--limit", metavar="N", help="How many to show.")]
+AfterOption = Annotated[str | None, typer.Option("--after", metavar="CURSOR", help="Go on from an earlier page.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Don't ask for confirmation.")]
+RateOption = Annotated[float, typer.Option("--rate", metavar="N", help="At most this many jobs a second.")]
+
+_IDS_SHOWN = 10
+
+
+def operate(stack: str | None, work: Callable[["Operator"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from ackline.operator import Operator
+
+    async def run() -> T:
+        async with Operator(stack) as operator:
+            return await work(operator)
+
+    return asyncio.run(run())
+
+
+def ask(question: str) -> str:
+    """On standard error, so that it can't mix with JSON. With no one there, the answer is empty."""
+    print(question, end=" ", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty():
+        print(file=sys.stderr)
+    return answer.strip()
+
+
+class Change(NamedTuple):
+    """One change to a selection of jobs, as the user asked for it."""
+
+    verb: str
+    past: str
+    stack: str | None
+    dry_run: bool
+    confirmed: bool
+    as_json: bool
+
+    def make(self, selection: "Selection", act: Callable[["Operator", "Progress"], Awaitable["Report"]]) -> None:
+        from ackline.cli.reports import say
+        from ackline.oncall.display import report_line
+        from ackline.oncall.pacing import Report
+
+        if self.dry_run:
+            return self._rehearse(selection)
+        report = Report(0)
+        if selection:
+            self._confirm(selection)
+            with progress_bar(self.verb) as progress:
+                report = operate(self.stack, lambda operator: act(operator, progress))
+        if self.as_json:
+            return print_json(report)
+        return say(report_line(self.past, report))
+
+    def _confirm(self, selection: "Selection") -> None:
+        from ackline.adapters.connect import stack_named
+        from ackline.cli.terminal import inert
+
+        question = f'{self.verb} {inert(_described(selection))} on stack "{stack_named(self.stack).name}"? [y/N]'
+        if not self.confirmed and ask(question).lower() not in ("y", "yes"):
+            raise AcklineError("nothing was changed; answer y, or pass --yes")
+
+    def _rehearse(self, selection: "Selection") -> None:
+        from ackline.cli.reports import say
+
+        if self.as_json:
+            return print_json({"dry_run": True, "selected": len(selection), "ids": selection.ids})
+        if not selection:
+            return say("No jobs match.")
+        ids = selection.ids
+        rest = [f"and {len(ids) - _IDS_SHOWN:,} more; --json lists them all"] if len(ids) > _IDS_SHOWN else []
+        return say("\n  ".join([f"Would {self.verb.lower()} {_described(selection)}:", *ids[:_IDS_SHOWN], *rest]))
+
+
+def _described(selection: "Selection") -> str:
+    from ackline.oncall.display import counted
+
+    types = Counter(target.type or "with no type" for target in selection)
+    common = [f"{count:,} {type}" for type, count in types.most_common(3)] + ["others"] * (len(types) > 3)
+    return f"{counted(len(selection), 'job')} ({', '.join(common)})"
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator["Progress"]:
+    from rich import progress as rich
+
+    out = console(stderr=True)
+    columns = rich.TextColumn(doing), rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeRemainingColumn()
+    with rich.Progress(*columns, console=out, transient=True, disable=not out.is_terminal) as bar:
+        task = bar.add_task(doing, total=None)
+        try:
+            yield lambda report: bar.update(task, total=report.selected, completed=report.done + report.skipped)
+        except KeyboardInterrupt:
+            out.print(f"Stopped after {bar.tasks[0].completed:,.0f} jobs. Run it again to do the rest.")
+            raise

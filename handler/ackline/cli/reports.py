@@ -1,0 +1,197 @@
+"""How the on-call commands lay out what they found. Every piece of a job's text passes through `inert`."""
+
+import json
+import shlex
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from ackline.cli.terminal import console, inert
+from ackline.model.duration import describe
+from ackline.model.envelope import PastAttempt
+from ackline.model.info import JobInfo
+from ackline.model.text import clip
+from ackline.oncall.display import age, counted, error_line, indented, relative, utc
+from ackline.oncall.listing import Page
+from ackline.oncall.status import Status
+from ackline.oncall.summary import Cause
+
+_SHOWN_CHARS = 20_000
+_CAUSES_SHOWN = 20
+_STATE_STYLES = {"dead": "red", "succeeded": "green", "retrying": "yellow", "cancelled": "dim"}
+
+
+def say(*parts: str | tuple[str, str], stderr: bool = False) -> None:
+    """Each part is text, or text and a style. Lines aren't wrapped, so an id or a command can be copied."""
+    styled = [(part, "") if isinstance(part, str) else part for part in parts]
+    console(stderr=stderr).print(Text.assemble(*((inert(text), style) for text, style in styled)), soft_wrap=True)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A heading that starts with ">" is aligned right. Only the last column is ever cut to fit."""
+    out = console()
+    lines = [[heading.lstrip(">") for heading in headings], *([_one_line(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)][:-1]
+    room = max(40, out.width - sum(widths) - 2 * len(widths)) if out.is_terminal else 200
+    for number, line in enumerate(lines):
+        cells = [_padded(*each) for each in zip(line, widths, headings, strict=False)]
+        last = Text(line[-1])
+        last.truncate(room, overflow="ellipsis")
+        out.print(Text("  ".join([*cells, last.plain]).rstrip(), style="" if number else "bold"), soft_wrap=True)
+
+
+def _padded(cell: str, width: int, heading: str) -> str:
+    gap = " " * (width - cell_len(cell))
+    return gap + cell if heading.startswith(">") else cell + gap
+
+
+def _one_line(text: str) -> str:
+    return inert(text).replace("\n", " ").replace("\t", " ")
+
+
+def _when(at: datetime) -> str:
+    return f"{utc(at)} ({relative(at, datetime.now(UTC))})"
+
+
+def _field(name: str, value: str, style: str = "") -> None:
+    say((f"{name:<11}", "bold"), (_one_line(value), style))
+
+
+def _section(title: str, text: str) -> None:
+    say(("\n" + title, "bold"))
+    say("\n".join(f"  {line}" for line in clip(text, _SHOWN_CHARS).rstrip("\n").split("\n")))
+    if len(text) > _SHOWN_CHARS:
+        say(("  The middle is left out; --json gives all of it.", "dim"))
+
+
+def status(found: Status) -> None:
+    say(("Stack ", "bold"), (found.stack, "bold"), (f"  {utc(found.at)}\n", "dim"))
+    table(
+        ["QUEUE", ">READY", ">IN FLIGHT", ">DELAYED", ">OLDEST", ""],
+        [
+            [q.name, f"{q.ready:,}", f"{q.in_flight:,}", f"{q.delayed:,}", age(q), "paused" if q.paused else ""]
+            for q in [*found.lanes, *found.other_queues]
+        ],
+    )
+    say()
+    _field("Waiting", str(found.waiting))
+    _field("Dead", f"{found.dead}  (ackline dead summary)" if found.dead.count else "0", "red" * bool(found.dead.count))
+    if not found.paused:
+        _field("Paused", "nothing")
+    for pause in found.paused:
+        _field("Paused", f"{pause.kind} {pause.name} since {_when(pause.since)}, holding {pause.held}", "yellow")
+    _field("Workers", str(len(found.workers) or "none (Lambda is not counted)"))
+    for worker in found.workers:
+        slots = f"{worker.busy} of {worker.slots} slots busy"
+        _field("", f"{worker.host} pid {worker.pid}, {worker.state}, {slots}, on {', '.join(worker.lanes)}")
+    _field("Last tick", _when(found.last_tick) if found.last_tick else "never", "red" * found.tick_is_late)
+    if found.tick_is_late:
+        _field("", "Schedules and jobs that wait over 15 minutes need a tick every minute.", "red")
+    if found.missing_queues:
+        _field("Not found", ", ".join(found.missing_queues), "dim")
+    for note in found.notes:
+        say((note, "dim"))
+
+
+def dead_page(page: Page) -> None:
+    rows = [[j.id, _time(j.finished_at), j.type or "-", j.reason or "", error_line(j)] for j in page.jobs]
+    _page(["ID", "DIED (UTC)", "TYPE", "REASON", "ERROR"], rows, page, "No dead letters match.")
+
+
+def waiting_page(page: Page) -> None:
+    rows = [
+        [j.id, _time(j.due_at), j.type or "-", j.lane, "paused" if j.held_by else j.state, error_line(j)]
+        for j in page.jobs
+    ]
+    _page(["ID", "DUE (UTC)", "TYPE", "LANE", "STATE", "LAST ERROR"], rows, page, "No waiting jobs match.")
+
+
+def _page(headings: list[str], rows: list[list[str]], page: Page, empty: str) -> None:
+    if not rows:
+        return say(empty)
+    table(headings, rows)
+    if page.next:
+        say((f"For more, add --after {page.next}", "dim"), stderr=True)
+    return None
+
+
+def _time(at: datetime | None) -> str:
+    return utc(at).removesuffix(" UTC") if at else "-"
+
+
+def summary(causes: list[Cause], options: Sequence[str]) -> None:
+    """`options` are the ones that the summary was given, which a replay of the same jobs needs too."""
+    if not causes:
+        return say("No dead letters match.")
+    say((f"{counted(sum(c.count for c in causes), 'dead letter')}, {counted(len(causes), 'cause')}", "bold"))
+    for cause in causes[:_CAUSES_SHOWN]:
+        say((f"\n{cause.count:>7,}  ", "bold red"), (cause.type or "(no type)", "bold"), f"  {cause.reason}")
+        for line in (
+            clip(_one_line(f"{cause.error_type}: {cause.message}"), 300),
+            f"first   {_when(cause.first_seen)}",
+            f"last    {_when(cause.last_seen)}",
+            f"sample  {cause.sample.id}",
+            f"replay  {shlex.join(['ackline', 'dead', 'replay', *options, '--cause', cause.id])}",
+        ):
+            say(" " * 9, line)
+    if rest := causes[_CAUSES_SHOWN:]:
+        say(f"\nAnd {sum(c.count for c in rest):,} with {counted(len(rest), 'rarer cause')}; --json lists them all.")
+    return None
+
+
+def job(found: JobInfo) -> None:
+    _field("Job", found.id)
+    _field("State", found.state + (f" ({found.reason})" if found.reason else ""), _STATE_STYLES.get(found.state, ""))
+    attempts = f"{found.attempts} of {found.max_attempts}" if found.max_attempts else str(found.attempts)
+    times = {"Created": found.created_at, "Due": found.due_at, "Started": found.started_at, "Ended": found.finished_at}
+    fields = {
+        "Type": found.type,
+        "Lane": found.lane,
+        "Group": found.group,
+        "Attempts": attempts + (f", after {counted(found.replays, 'replay')}" if found.replays else ""),
+        "Paused by": found.held_by,
+        "Trace": found.trace,
+    } | {name: at and _when(at) for name, at in times.items()}
+    for name, value in fields.items():
+        if value:
+            _field(name, value)
+    for title, text in _sections(found).items():
+        if text:
+            _section(title, text)
+
+
+def _sections(found: JobInfo) -> dict[str, str | None]:
+    def shown(value: object) -> str | None:
+        return None if value in (None, {}) else json.dumps(value, indent=2, ensure_ascii=False)
+
+    error, body = found.error, found.body
+    return {
+        "Payload": indented(body) if body and len(body) <= _SHOWN_CHARS else body,
+        "Attributes": shown(found.attributes),
+        "Metadata": shown(found.metadata),
+        "Progress": shown(found.progress),
+        "Result": shown(found.result),
+        "Log": "\n".join(found.log),
+        "Failed attempts": "\n".join(map(_attempt, found.history)),
+        "Error": f"{error.type}: {error.message}" if error else None,
+        "Traceback": error.traceback if error else None,
+        "Whole error": error.ref if error else None,
+    }
+
+
+def _attempt(past: PastAttempt) -> str:
+    took = describe(max(0, (past.ended_at - past.started_at).total_seconds()))
+    return _one_line(f"{past.attempt}. {utc(past.started_at)}, after {took}: {past.error_type}: {past.error_message}")
+
+
+def event(found: dict[str, object]) -> None:
+    if "type" not in found:
+        return say(_one_line(clip(json.dumps(found, ensure_ascii=False), 300)))
+    time, type, subject = (_one_line(str(found.get(name, "-"))) for name in ("time", "type", "subject"))
+    data = found.get("data")
+    if type == "job.dead" and isinstance(data, dict):
+        data = {name: data.get(name) for name in ("job_type", "reason", "attempts")}
+    text = _one_line(clip(json.dumps(data, ensure_ascii=False), 200))
+    return say((time, "dim"), "  ", (type, "bold"), f"  {subject}  {text}")

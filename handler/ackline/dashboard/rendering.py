@@ -1,0 +1,68 @@
+"""Turning templates into pages. Everything that a template prints is escaped."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic_core import to_json
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from ackline.dashboard.activities import Activities
+from ackline.dashboard.watch import Watch
+from ackline.model.duration import describe, moment
+from ackline.model.text import clip
+from ackline.oncall import display
+
+FINISHED = "did"  # the query parameter that names the activity to report on
+
+_templates = Environment(
+    loader=PackageLoader("ackline.dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "age": display.age,
+    "clip": clip,
+    "counted": display.counted,
+    "describe": describe,
+    "error_line": display.error_line,
+    "json": lambda value: to_json(value, inf_nan_mode="null").decode(),
+    "json_tokens": display.json_tokens,
+    "moment": moment,
+    "number": "{:,}".format,
+    "relative": display.relative,
+    "utc": display.utc,
+}
+
+
+def url(request: Request, page: str = "", query: Mapping[str, object] | None = None, **more: object) -> str:
+    """A page's address, under whatever path the dashboard is mounted at."""
+    given = {name: value for name, value in {**(query or {}), **more}.items() if value not in (None, "")}
+    root = quote(request.scope["ackline.root"].rstrip("/"))
+    return f"{root}/{page}" + (f"?{urlencode(given, doseq=True)}" if given else "")
+
+
+class Site:
+    """What the pages and the actions share."""
+
+    def __init__(self, watch: Watch, read_only: bool) -> None:
+        self.watch = watch
+        self.activities = Activities(watch.forget)
+        self._read_only = read_only
+
+    def render(self, request: Request, template: str, status_code: int = 200, **values: Any) -> HTMLResponse:
+        html = _templates.get_template(f"{template}.html").render(
+            url=partial(url, request),
+            stack=self.watch.stack.name,
+            now=moment(self.watch.now()),
+            writable=not self._read_only,
+            activities=self.activities.shown(request.query_params.get(FINISHED)),
+            **values,
+        )
+        return HTMLResponse(html.encode(errors="backslashreplace"), status_code)

@@ -1,0 +1,80 @@
+"""What the dashboard remembers between requests: the last status, and the lanes' depth over time."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from typing import NamedTuple
+
+from ackline.model import limits
+from ackline.model.errors import AcklineError
+from ackline.oncall import lanes
+from ackline.oncall.status import Status, read_status
+from ackline.oncall.summary import Grouping
+from ackline.operator import Operator
+from ackline.ports import Ports
+
+SAMPLE_EVERY = 10
+_SAMPLES_KEPT = limits.HOUR // SAMPLE_EVERY
+_ROWS_A_SECOND = 500  # the most that open pages cost the ledger, on average
+
+
+class Snapshot(NamedTuple):
+    status: Status
+    grouping: Grouping
+    deaths: list[tuple[float, str]]  # when, and of which cause
+
+
+class Sample(NamedTuple):
+    at: float
+    depths: dict[str, int]
+
+
+class Watch(Operator):
+    def __init__(self, stack: str | Ports | None) -> None:
+        super().__init__(stack)
+        self.samples: deque[Sample] = deque(maxlen=_SAMPLES_KEPT)
+        self._snapshot: Snapshot | None = None
+        self._good_until = 0.0
+        self._changes = 0
+        self._reading = asyncio.Lock()
+        self._sampler: asyncio.Task[None] | None = None
+
+    def now(self) -> float:
+        return self._link.now()
+
+    async def snapshot(self) -> Snapshot:
+        """A status reads every row that it counts, so the more there are, the longer it is reused."""
+        async with self._reading:
+            if self._snapshot is None or self.now() >= self._good_until:
+                changes, grouping = self._changes, Grouping()
+                deaths: list[tuple[float, str]] = []
+                status = await read_status(
+                    self._link, self._control, lambda row: deaths.append((row.finished_at or 0, grouping.add(row)))
+                )
+                self._snapshot = Snapshot(status, grouping, deaths)
+                if changes == self._changes:
+                    self._good_until = self.now() + (status.dead.count + status.waiting.count) // _ROWS_A_SECOND
+            return self._snapshot
+
+    def forget(self) -> None:
+        """The stack has just been changed from here."""
+        self._changes += 1
+        self._good_until = 0
+
+    def start_sampling(self) -> None:
+        if self._sampler is None or self._sampler.done():
+            self._sampler = asyncio.create_task(self._sample())
+
+    async def close(self) -> None:
+        if self._sampler:
+            self._sampler.cancel()
+            await asyncio.wait([self._sampler])
+        await super().close()
+
+    async def _sample(self) -> None:
+        while True:
+            with suppress(AcklineError):  # the page's own status will say what is wrong
+                layout = await lanes.find_layout(self._link, self._control)
+                found = await lanes.measure(self._link, layout.lanes, {}, ())
+                self.samples.append(Sample(self.now(), {lane.name: lane.depth for lane in found}))
+            await asyncio.sleep(SAMPLE_EVERY)

@@ -1,0 +1,122 @@
+"""A stack at a glance."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from ackline.model import limits
+from ackline.model.duration import moment
+from ackline.model.row import Row
+from ackline.oncall import lanes
+from ackline.oncall.lanes import QueueStatus
+from ackline.oncall.listing import BULK_PAGE
+from ackline.ports.control import Control
+from ackline.protocol.link import Link
+from ackline.protocol.pulse import LAST, pulses
+from ackline.protocol.rows import DEAD, PARKED, WAITING, held_shelf
+from ackline.protocol.workers import WorkerInfo, live_workers
+
+# Counting means reading, so a count stops here.
+MOST_COUNTED = 10_000
+_TICK_LATE = 5 * limits.MINUTE
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    count: int
+    more: bool = False  # there are more than were counted
+
+    def __str__(self) -> str:
+        return f"{self.count:,}{'+' if self.more else ''}"
+
+    def __add__(self, other: "Count") -> "Count":
+        return Count(self.count + other.count, self.more or other.more)
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    kind: str  # "type" or "lane"
+    name: str
+    since: datetime
+    held: Count
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleStatus:
+    name: str
+    type: str
+    rule: str
+    next_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    stack: str
+    at: datetime
+    lanes: list[QueueStatus]
+    other_queues: list[QueueStatus]  # the backstop's, and events
+    missing_queues: list[str]
+    waiting: Count  # delayed, snoozed, between attempts or held by a pause
+    dead: Count
+    paused: list[Pause]
+    workers: list[WorkerInfo]
+    last_tick: datetime | None
+    tick_is_late: bool
+    schedules: list[ScheduleStatus]  # as the last tick saw them
+    notes: list[str]  # what could not be looked up
+
+
+async def read_status(link: Link, control: Control, each_dead: Callable[[Row], object] | None = None) -> Status:
+    """`each_dead` is shown every dead letter that is counted, newest first."""
+    pauses = await link.pauses.read()  # first and alone, so that a wrong stack gives one clear error
+    shelves = [WAITING, PARKED, *map(held_shelf, [*pauses.active, *pauses.lifted])]
+    (layout, queues), dead, counts, workers, pulse = await asyncio.gather(
+        _queues(link, control, set(pauses.active)),
+        _count(link, DEAD, each_dead),
+        asyncio.gather(*(_count(link, shelf) for shelf in shelves)),
+        live_workers(link),
+        pulses(link.ports).read(LAST),
+    )
+    held, tick, now = dict(zip(shelves, counts, strict=True)), pulse.value, link.now()
+    return Status(
+        stack=link.stack.name,
+        at=moment(now),
+        lanes=queues[: len(layout.lanes)],
+        other_queues=queues[len(layout.lanes) :],
+        missing_queues=layout.missing,
+        waiting=sum(counts, Count(0)),
+        dead=dead,
+        paused=[_pause(name, since, held[held_shelf(name)]) for name, since in sorted(pauses.active.items())],
+        workers=workers,
+        last_tick=moment(tick.at) if tick else None,
+        tick_is_late=tick is None or now - tick.at > _TICK_LATE,
+        schedules=[
+            ScheduleStatus(each.name, each.type, each.rule, None if each.next_at is None else moment(each.next_at))
+            for each in (tick.schedules if tick else ())
+        ],
+        notes=layout.notes,
+    )
+
+
+def _pause(pause: str, since: float, held: Count) -> Pause:
+    kind, _, name = pause.partition(":")
+    return Pause(kind, name, moment(since), held)
+
+
+async def _queues(link: Link, control: Control, paused: set[str]) -> tuple[lanes.Layout, list[QueueStatus]]:
+    layout = await lanes.find_layout(link, control)
+    queues = [*layout.lanes, *layout.others]
+    ages = await lanes.optional(control.ages(queues), {}, "Ages", layout.notes) if queues else {}
+    return layout, await lanes.measure(link, queues, ages, paused)
+
+
+async def _count(link: Link, shelf: str, each: Callable[[Row], object] | None = None) -> Count:
+    count = 0
+    async for _, row, _ in link.rows.shelved(shelf, descending=True, page=BULK_PAGE):
+        if count == MOST_COUNTED:
+            return Count(count, more=True)
+        count += 1
+        if each:
+            each(row)
+    return Count(count)
