@@ -62,7 +62,7 @@ def _checked(name: str, channels: dict[str, Any]) -> Channel:
     if name not in channels:
         raise Reject(f"channel {name!r} is not configured; {SETTING} has {', '.join(channels) or 'none'}")
     fields = channels[name]
-    if not isinstance(fields, dict) or not (kind := _KINDS.get(str(fields.pop("kind", None)))):
+    if not isinstance(fields, dict) or not (kind := _KINDS.get(str(fields.pop("kind", None)).strip().lower())):
         raise Reject(f"{SETTING}: channel {name!r} must be an object whose kind is one of {', '.join(_KINDS)}")
     try:
         return kind.model_validate(fields)

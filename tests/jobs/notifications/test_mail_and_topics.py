@@ -64,7 +64,7 @@ def test_only_a_refusal_that_can_pass_is_retried(run, ses, status, code, state):
 
 
 def test_embedded_ses_takes_mail_only_from_a_verified_sender(aws, run, configure):
-    configure(mail={"kind": "ses", "sender": "verified@example.org"})
+    configure(mail={"kind": "SES", "sender": "verified@example.org"})
     assert run("mail", "ada@example.com").state == "dead"
     client("sesv2", aws.endpoint).create_email_identity(EmailIdentity="verified@example.org")
     assert run("mail", "ada@example.com").state == "succeeded"

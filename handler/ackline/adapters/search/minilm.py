@@ -54,12 +54,14 @@ class MiniLM:
 
     def _download(self) -> Path:
         """At a fixed revision, files that are in the hub's cache need no request."""
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
         if time.monotonic() - self._failed_at > _REST:
-            if not try_to_load_from_cache(_MODEL, _FILES[-1], revision=_REVISION):
-                log.warning("Search by meaning needs %s, a download of 90 MB, once", _MODEL)
             try:
+                if not try_to_load_from_cache(_MODEL, _FILES[-1], revision=_REVISION):
+                    # With no network this fails at once, where the download would retry for half a minute.
+                    get_hf_file_metadata(hf_hub_url(_MODEL, _FILES[0], revision=_REVISION))
+                    log.warning("Downloading %s (90 MB, once) to search by meaning", _MODEL)
                 paths = [hf_hub_download(_MODEL, name, revision=_REVISION) for name in _FILES]
                 return Path(paths[0]).parent
             except Exception as error:  # the hub's, its HTTP library's or the disk's
