@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from typing import Any, Self, TypeVar, Unpack
 
 from ackline.connection import Connection, background
-from ackline.model.duration import Duration, retention, seconds
+from ackline.model.duration import Duration, seconds
 from ackline.model.errors import InvalidInput
 from ackline.model.info import JobInfo, JobRef
 from ackline.model.search import Hit
@@ -21,14 +21,7 @@ T = TypeVar("T")
 
 
 class Client(Connection):
-    """`async with Client("prod") as client`. The stack defaults to `ACKLINE_STACK`.
-
-    `keep_finished` is how long the rows of the jobs that it cancels are kept.
-    """
-
-    def __init__(self, stack: str | Ports | None = None, *, keep_finished: Duration = "14d") -> None:
-        super().__init__(stack)
-        self._keep = retention(keep_finished, "keep_finished")
+    """`async with Client("prod") as client`. The stack defaults to `ACKLINE_STACK`."""
 
     async def dispatch(self, payload: AnyPayload, **options: Unpack[DispatchOptions]) -> JobRef:
         """Returns once the job is accepted. Concurrent calls share SQS requests."""
@@ -56,7 +49,7 @@ class Client(Connection):
 
     async def cancel(self, job: str | JobRef) -> bool:
         """False if the job had already succeeded or died. Raises `NotFound`."""
-        return await tracker.cancel(self._opened.link, job, self._keep)
+        return await tracker.cancel(self._opened.link, job)
 
     async def search(self, query: str, limit: int = 10) -> list[Hit]:
         """Search what handlers gave to `ctx.index`."""
@@ -74,8 +67,8 @@ class Client(Connection):
 class SyncClient:
     """`Client`, blocking. Make one and share it: it is safe in threads and after a fork."""
 
-    def __init__(self, stack: str | Ports | None = None, *, keep_finished: Duration = "14d") -> None:
-        self._client = Client(stack, keep_finished=keep_finished)
+    def __init__(self, stack: str | Ports | None = None) -> None:
+        self._client = Client(stack)
         self.stack = self._client.stack
         background.close_with(self, self._client)
 

@@ -64,6 +64,8 @@ class Attempt:
 
     async def run(self, route: Route, payload: Payload, attributes: Attributes, *, first_wave: bool) -> Outcome:
         shift, own = self.shift, route.terms.timeout
+        # A slow ledger or a blocked loop can use up the time that the first wave is charged for.
+        first_wave = first_wave and shift.remaining() >= shift.length / 2
         if self.abandoned or self.lease.lapsed or not shift.fits(None if first_wave else own):
             return Refunded(owed=True, suspect=self._suspect)
         timeout = shift.timeout(own)
@@ -71,17 +73,25 @@ class Attempt:
         task = _start(self._handle(payload), shift.loop)
         if task.done():
             return self._outcome(task)
-        stalled = await self._watch(task, timeout)
-        if task.done() and not self.abandoned:
-            return self._outcome(task)
-        return await self._give_up(task, timeout, stalled, charged=first_wave or own is not None)
+        try:
+            stalled = await self._watch(task, timeout)
+            if task.done() and not self.abandoned:
+                return self._outcome(task)
+            return await self._give_up(task, timeout, stalled, charged=first_wave or own is not None)
+        except asyncio.CancelledError:  # the batch was cut off, and the handler must not be frozen with the process
+            self._stop(task)
+            shift.add_stray(task)
+            raise
+
+    def _stop(self, task: asyncio.Task[Outcome]) -> None:
+        self.abandoned = True
+        if self._on_loop:  # cancelling a wait for a thread would only hide that the thread runs on
+            task.cancel()
 
     async def _give_up(self, task: asyncio.Task[Outcome], timeout: float, stalled: float, *, charged: bool) -> Outcome:
         """Stop the handler, and decide whose fault it was."""
-        interrupted, self.abandoned = self.abandoned, True
-        where = self._stack(task)
-        if self._on_loop:  # cancelling a wait for a thread would only hide that the thread runs on
-            task.cancel()
+        interrupted, where = self.abandoned, self._stack(task)
+        self._stop(task)
         # A retry must not overlap a handler that won't stop, so it waits until the process has ended.
         wait = 0 if await self.shift.outlast(task) else self.shift.reserve + 1
         terms = self.route.terms
@@ -131,10 +141,6 @@ class Attempt:
         task.add_done_callback(ring)
         try:
             await alarm
-        except asyncio.CancelledError:
-            self.abandoned = True
-            task.cancel()
-            raise
         finally:
             timer.cancel()
         return stalled

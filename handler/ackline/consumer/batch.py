@@ -41,18 +41,21 @@ class Batch:
         self._consumer.leases.on_death = lambda row: self._consumer.services.extras.died(row, shift)
         # Jobs that wait for a stray give up at the deadline. Settling is cut off soon enough to answer in time.
         timer = shift.loop.call_at(shift.deadline, shift.end)
-        cutoff = self.ends_at - shift.reserve * 0.35
         try:
-            async with asyncio.timeout_at(cutoff):
+            async with asyncio.timeout_at(self._cutoff) as self._limit:
                 await self._work()
         except TimeoutError:
             log.error("The deadline came before every job was settled", extra={"action": "batch_cut_off"})
         timer.cancel()
-        await shift.finish_chores(cutoff - shift.loop.time())
+        await shift.finish_chores(self._cutoff - shift.loop.time())
         return [
             self._verdicts.get(position) or outage_release(arrival.delivery)
             for position, arrival in enumerate(self._arrivals)
         ]
+
+    @property
+    def _cutoff(self) -> float:
+        return self.ends_at - self.shift.reserve * 0.35
 
     async def _work(self) -> None:
         chains = await self._chains()
@@ -116,6 +119,9 @@ class Batch:
             verdict = await self._process(chain[0], first_wave, alone)
             if verdict is None:
                 return
+            if self.shift.strays and self.shift.ending.done() and is_ordered(self._arrivals[chain[0]].delivery.queue):
+                # It may be the stray's own message, and an ack would let a follower in another batch start beside it.
+                verdict = verdict if isinstance(verdict, Release) else Release(round(self.shift.reserve) + 2)
             self._verdicts[chain.popleft()] = verdict
             first_wave = False
             # Followers go back with a job that is not done, and wait out a stray that may be their leader.
@@ -137,5 +143,9 @@ class Batch:
 
     def _end_if_stuck(self) -> None:
         """When only strays are left, waiting longer would run up the bill for nothing."""
-        if self.shift.strays and len(self.shift.strays) >= self._slots:
-            self.shift.end()
+        shift = self.shift
+        if shift.strays and len(shift.strays) >= self._slots and not (shift.ending.done() or self._limit.expired()):
+            shift.end()
+            # A stray's retry waits only as long as the reserve, however slow the services are from here on.
+            self.ends_at = min(self.ends_at, shift.loop.time() + shift.reserve)
+            self._limit.reschedule(self._cutoff)

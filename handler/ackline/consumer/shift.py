@@ -25,6 +25,7 @@ class Shift:
         self.loop = asyncio.get_running_loop()
         self.lease_until = lease_until
         self.deadline = deadline  # no handler runs past it
+        self.length = self.remaining()
         self.reserve = reserve  # the time after the deadline that is kept for settling
         self.running: set[Running] = set()
         self.strays: set[asyncio.Future[Any]] = set()  # handlers that were told to stop, and have not
@@ -50,11 +51,14 @@ class Shift:
         """Wait for a handler that was told to stop. False if only the end of the process will stop it."""
         await asyncio.wait([handler], timeout=self.reserve / 10)
         if not handler.done():
-            self.strays.add(handler)
-            handler.add_done_callback(self.strays.discard)
+            self.add_stray(handler)
             self.on_stray()
             await asyncio.wait([handler, self.ending], return_when=asyncio.FIRST_COMPLETED)
         return handler.done()
+
+    def add_stray(self, handler: asyncio.Future[Any]) -> None:
+        self.strays.add(handler)
+        handler.add_done_callback(self.strays.discard)
 
     def chore(self, work: Coroutine[Any, Any, None]) -> None:
         """Run optional work beside the jobs. It must catch its own errors."""

@@ -49,7 +49,7 @@ async def consume(runtime: Runtime, deliveries: Sequence[Delivery], allowed: flo
     batch = Batch(runtime.consumer, deliveries, ends_at - loop.time())
     verdicts = await batch.run()
     must_exit = bool(batch.shift.strays)
-    by = ends_at - batch.shift.reserve / 10
+    by = batch.ends_at - batch.shift.reserve / 10
     answer = await sqs_event.answer(runtime.link.outbox, deliveries, verdicts, by, delete=must_exit)
     released = len(answer["batchItemFailures"])
     counts = {"acked": len(deliveries) - released, "released": released}

@@ -36,9 +36,9 @@ async def wait(link: Link, job: str | JobRef, timeout: float | None) -> Any:
     return info.result
 
 
-async def cancel(link: Link, job: str | JobRef, keep: float) -> bool:
+async def cancel(link: Link, job: str | JobRef) -> bool:
     id = _id(job)
-    row = (await link.rows.change(id, lambda row: changes.cancel(row, link.now(), keep))).value
+    row = (await link.rows.change(id, lambda row: changes.cancel(row, link.now()))).value
     if row is None or row.removed:
         raise NotFound(f'stack "{link.stack.name}" has no job {id}')
     return row.state == "cancelled"

@@ -50,8 +50,9 @@ def unpark(row: Row | None, token: str) -> Row | None:
     return replace(row, parked=False, held=None) if row and row.parked and row.token == token else row
 
 
-def cancel(row: Row | None, now: float, keep: float) -> Row | None:
-    return finish(row, "cancelled", now, keep) if row and not row.finished else row
+def cancel(row: Row | None, now: float) -> Row | None:
+    """The row is all that stops the job's message, so it is kept for as long as SQS could keep that."""
+    return finish(row, "cancelled", now, limits.SQS_RETENTION) if row and not row.finished else row
 
 
 def revival_token(death: str) -> str:
@@ -88,7 +89,11 @@ def revive(row: Row | None, revival: Revival, now: float) -> Row | None:
 
 
 def remove(row: Row, now: float) -> Row:
-    """A tombstone stays for an hour, so that a late write or message can't bring the job back."""
+    """A tombstone stays for an hour, so that a late write or message can't bring the job back.
+
+    A cancelled job's message may still be waiting, so its tombstone stays for as long as its row would have.
+    """
+    unspent = row.keep_until if row.state == "cancelled" else None
     return Row(
         id=row.id,
         state="cancelled",
@@ -97,6 +102,6 @@ def remove(row: Row, now: float) -> Row:
         queue=row.queue,
         blobs=row.blobs,
         created_at=row.created_at,
-        keep_until=now + limits.SHORTEST_RETENTION,
+        keep_until=max(now + limits.SHORTEST_RETENTION, unspent or 0),
         removed=True,
     )

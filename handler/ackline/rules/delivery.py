@@ -71,7 +71,7 @@ def claim(row: Row | None, turn: Turn, now: float, *, until: float, alone: bool,
             return replace(row, not_before=now + PAUSED_LANE_WAIT)
         return park(row, turn.spare_token, held=pause)
     if row.suspect and not alone:
-        return row
+        return _wait(row, turn, now)  # each crash of the process uses up a receive, so a worn message is renewed
     return start(row, turn, now, until)
 
 
@@ -131,7 +131,7 @@ def bury(row: Row | None, turn: Turn, now: float) -> Row:
         f"SQS gave up on this message in {row.queue} before the consumer settled it. The consumer may fail at"
         f" start-up, be throttled, or be unable to reach the ledger: read its logs, then replay.{last}"
     )
-    return die(row, "undeliverable", Failure("Undeliverable", message), now)
+    return die(refund(row) if row.state == "running" else row, "undeliverable", Failure("Undeliverable", message), now)
 
 
 def verdict(row: Row, turn: Turn, now: float) -> Verdict:
