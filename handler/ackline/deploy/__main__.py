@@ -4,14 +4,20 @@ import argparse
 import sys
 from pathlib import Path
 
-from ackline.deploy.bundle import PLATFORMS, build
+from ackline.deploy.bundle import PLATFORMS, build, pin
+from ackline.deploy.project import Project
 from ackline.model.errors import AcklineError
 
 parser = argparse.ArgumentParser(prog="python -m ackline.deploy", description=__doc__)
-parser.add_argument("out", type=Path, help="the folder to write")
+task = parser.add_mutually_exclusive_group(required=True)
+task.add_argument("out", nargs="?", type=Path, help="the folder to write")
+task.add_argument("--pin-only", action="store_true", help="only update requirements/lambda.txt")
 parser.add_argument("--arch", choices=PLATFORMS, default="arm64")
 arguments = parser.parse_args()
 try:
-    print(build(Path.cwd(), arguments.out, arguments.arch))
+    if arguments.pin_only:
+        pin(Project.at(Path.cwd()))
+    else:
+        print(build(Path.cwd(), arguments.out, arguments.arch))
 except AcklineError as error:
     sys.exit(f"ackline: {error}")

@@ -21,7 +21,7 @@ RUNTIME = "3.13"
 LARGEST = 250 * limits.MB
 
 _MARKER = ".ackline-bundle"
-_NOT_SOURCE = shutil.ignore_patterns(".*", "__pycache__", "*.pyc", "conftest.py")  # .env files among them
+_NOT_SOURCE = shutil.ignore_patterns(".*", "__pycache__", "*.pyc")  # .env files among them
 _NOT_ON_LAMBDA = (
     *(f"ackline/{name}" for name in ("cli", "dashboard", "deploy", "local", "testing", "_project", "__main__.py")),
     "botocore/data/*/*/examples-1.json",
@@ -44,6 +44,7 @@ def build(root: Path, out: Path, arch: str = "arm64") -> str:
         raise InvalidInput(f"{out} holds something other than a bundle; choose an empty folder")
     with TemporaryDirectory() as scratch:
         bundle = Path(scratch) / "bundle"
+        pin(project)
         _install(project, bundle, arch)
         summary = finish(project, bundle)
         if out.exists():
@@ -79,15 +80,26 @@ def finish(project: Project, bundle: Path) -> str:
     return f"{size / limits.MB:.0f} MB, with {models}"
 
 
-def _install(project: Project, bundle: Path, arch: str) -> None:
-    """Pins stay as they are, except where pyproject.toml has changed."""
-    wanted = ["pyproject.toml", *(f"--group={group}" for group in project.groups)]
+def pin(project: Project) -> None:
+    """Bring the pins into line with pyproject.toml. One that still suits stays as it is."""
     bare = ["--no-header", "--no-annotate", "--no-emit-package=ackline"]
     (project.root / PINS).parent.mkdir(exist_ok=True)
-    _uv(project, "compile", *wanted, *bare, *_target(RUNTIME, "arm64"), "--output-file", PINS)
+    _uv(project, "compile", *project.requirements, *bare, *_target(RUNTIME, "arm64"), "--output-file", PINS)
+
+
+def _install(project: Project, bundle: Path, arch: str) -> None:
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
     into = ["--target", str(bundle), "--link-mode=copy", "--refresh-package=ackline"]
-    _uv(project, "install", "--requirements", *wanted, "--constraints", PINS, *_target(python, arch), *into)
+    _uv(
+        project,
+        "install",
+        "--requirements",
+        *project.requirements,
+        "--constraints",
+        PINS,
+        *_target(python, arch),
+        *into,
+    )
     if project.is_ackline:
         _copy(project.root / "handler" / "ackline", bundle)
     elif not (bundle / "ackline").is_dir():
@@ -108,7 +120,7 @@ def _uv(project: Project, *arguments: str) -> None:
 
 
 def _copy(source: Path, bundle: Path) -> list[Path]:
-    """To the top of the bundle, under its own name. Gives the Python files that a job might import."""
+    """To the top of the bundle, under its own name. Gives its Python files."""
     target = bundle / source.name
     if target.exists():
         raise InvalidInput(f"the bundle already has a {source.name}, from a dependency or another include")
@@ -116,4 +128,4 @@ def _copy(source: Path, bundle: Path) -> list[Path]:
         shutil.copy(source, target)
         return [target] if target.suffix == ".py" else []
     shutil.copytree(source, target, ignore=_NOT_SOURCE)
-    return sorted(path for path in target.rglob("*.py") if not path.match("test_*.py"))
+    return sorted(target.rglob("*.py"))

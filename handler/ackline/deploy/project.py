@@ -14,7 +14,7 @@ _SETTINGS = ("aws-services", "include")
 class Project:
     root: Path
     is_ackline: bool
-    groups: tuple[str, ...]  # dependency groups that go to Lambda too
+    requirements: tuple[str, ...]  # as uv's arguments
     sources: tuple[Path, ...]
     services: tuple[str, ...] | None  # None: the project doesn't say
 
@@ -35,10 +35,11 @@ class Project:
                 raise InvalidInput(f"{source} belongs in the bundle, and does not exist")
             if root.resolve().is_relative_to(source.resolve()):
                 raise InvalidInput("pyproject.toml: include takes packages and files, not the whole project")
+        group = ["--group=lambda"] if "lambda" in declared.get("dependency-groups", {}) else []
         return cls(
             root=root,
             is_ackline=declared.get("project", {}).get("name") == "ackline",
-            groups=("lambda",) if "lambda" in declared.get("dependency-groups", {}) else (),
+            requirements=("pyproject.toml", *group),
             sources=sources,
             services=_names(settings, "aws-services"),
         )

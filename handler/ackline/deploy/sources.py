@@ -1,15 +1,18 @@
 """Reading the job code for what it will need on Lambda, so that a gap stops the build and not production."""
 
 import ast
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
+from itertools import accumulate
 from pathlib import Path
 from typing import Self
 
 from ackline.model.errors import InvalidInput
 
+_NOT_ON_LAMBDA = re.compile(r"\b(TYPE_CHECKING|__name__|sys\.platform|sys\.version_info|os\.name)\b")
 _CLIENT_MAKERS = ("client", "resource", "create_client")
 _IN_LAMBDA = ("awslambdaric", "snapshot_restore_py")  # its boto3 doesn't count: that wouldn't match our botocore
 
@@ -27,12 +30,17 @@ class Source:
         except SyntaxError as error:
             raise InvalidInput(f"{name}, line {error.lineno}: {error.msg}") from None
 
+    @property
+    def module(self) -> str:
+        return self.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
     def imports(self) -> set[str]:
-        return {module for node in ast.walk(self.tree) for module in _imported(node)}
+        """Dotted names, whose last part may be something in a module."""
+        return {name for node in ast.walk(self.tree) for name in self._imported(node)}
 
     def required_imports(self) -> set[str]:
-        """Without those under `if`, or a `try` that expects them to be missing."""
-        return set(_unguarded(self.tree))
+        """Without those that are for type checkers, scripts or other platforms, or that are allowed to fail."""
+        return {name for node in _unguarded(self.tree) for name in self._imported(node)}
 
     def strings(self) -> set[str]:
         constants = (node.value for node in ast.walk(self.tree) if isinstance(node, ast.Constant))
@@ -48,35 +56,41 @@ class Source:
                     return True
         return False
 
+    def _imported(self, node: ast.AST) -> list[str]:
+        if isinstance(node, ast.Import):
+            return [alias.name for alias in node.names]
+        if isinstance(node, ast.ImportFrom):
+            package = self.name.split("/")[: -node.level] if node.level else []
+            return [".".join(filter(None, [*package, node.module, alias.name])) for alias in node.names]
+        return []
+
 
 def check_imports(sources: Iterable[Source], bundle: Path) -> None:
-    """A development environment holds much that the bundle doesn't, so passing tests prove nothing here."""
-    for source in sources:
-        for module in sorted(source.required_imports()):
-            top = module.partition(".")[0]
-            if top in sys.stdlib_module_names or top in _IN_LAMBDA or PathFinder.find_spec(top, [str(bundle)]):
-                continue
+    """Follow imports from the handler. Passing tests prove nothing here: their environment holds much more."""
+    unvisited = {source.module: source for source in sources}
+    if "jobs.app" not in unvisited:
+        raise InvalidInput("there is no jobs/app.py, whose lambda_handler is what Lambda calls")
+    wanted = [("jobs.app", "Lambda")]
+    while wanted:
+        name, importer = wanted.pop()
+        top = name.partition(".")[0]
+        if not (top in sys.stdlib_module_names or top in _IN_LAMBDA or PathFinder.find_spec(top, [str(bundle)])):
             raise InvalidInput(
-                f"{source.name} imports {top}, which would be missing on Lambda. In pyproject.toml, add its package"
+                f"{importer} imports {top}, which would be missing on Lambda. In pyproject.toml, add its package"
                 " to dependencies or, if it is your own code, its path to include under [tool.ackline]"
             )
+        for module in accumulate(name.split("."), "{}.{}".format):
+            if source := unvisited.pop(module, None):
+                wanted += [(each, source.name) for each in sorted(source.required_imports())]
 
 
-def _imported(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Import):
-        return [alias.name for alias in node.names]
-    if isinstance(node, ast.ImportFrom) and not node.level:
-        return [f"{node.module}.{alias.name}" for alias in node.names]
-    return []
-
-
-def _unguarded(node: ast.AST) -> Iterator[str]:
-    if isinstance(node, ast.If):
+def _unguarded(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, ast.If) and _NOT_ON_LAMBDA.search(ast.unparse(node.test)):
         return
     guards = node.handlers if isinstance(node, ast.Try) else node.items if isinstance(node, ast.With) else []
     for guard in guards:
         if any(getattr(part, "id", None) in ("ImportError", "ModuleNotFoundError") for part in ast.walk(guard)):
             return
-    yield from _imported(node)
+    yield node
     for child in ast.iter_child_nodes(node):
         yield from _unguarded(child)

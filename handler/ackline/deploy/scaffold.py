@@ -1,0 +1,38 @@
+"""A new project: a job, its test, and everything that deploys it."""
+
+from pathlib import Path
+
+from ackline.bundled import project_root
+from ackline.deploy.carried import carried, files
+from ackline.deploy.wheel import repack
+from ackline.model.errors import InvalidInput
+
+_STARTER = Path(__file__).with_name("starter")
+
+
+def write_project(folder: Path) -> list[str]:
+    """Gives the files' names. Writes nothing if any is there already, except a README or .gitignore."""
+    wheel_name, wheel = repack()
+    source = project_root()
+    contents = {name: (source / name).read_bytes() for name in carried(source) if not name.startswith("jobs/")}
+    for name in files(_STARTER, "**/*.in"):
+        text = (_STARTER / name).read_bytes().replace(b"@WHEEL@", wheel_name.encode())
+        contents[name.removesuffix(".in").replace("gitignore", ".gitignore")] = text
+    contents[f"vendor/{wheel_name}"] = wheel
+
+    try:
+        # A repository that was just made often has these two.
+        if (folder / "README.md").exists():
+            del contents["README.md"]
+        ignored = folder / ".gitignore"
+        if taken := sorted(name for name in contents if (folder / name).exists() and folder / name != ignored):
+            raise InvalidInput(f"{folder} already has {', '.join(taken[:3])}; choose a new folder")
+        if ignored.exists():
+            contents[".gitignore"] = ignored.read_bytes() + b"\n" + contents[".gitignore"]
+        for name in contents:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        for name, data in contents.items():
+            (folder / name).write_bytes(data)
+    except OSError as error:
+        raise InvalidInput(f"the project can't be written: {error.filename}: {error.strerror}") from None
+    return sorted(contents)

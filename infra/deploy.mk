@@ -1,0 +1,28 @@
+# Included by the root Makefile.
+DEPLOY_TOOLS := $(foreach tool,sam ministack runtime checkov terraform,.tools/$(tool)/ready)
+
+.PHONY: bundle test-deploy
+
+bundle:
+	@$(MAKE) --no-print-directory -f infra/Makefile bundle
+
+test-deploy: .venv/ready $(DEPLOY_TOOLS)
+	$(BIN)/pytest -q -m deploy tests/deploy --timeout 900
+
+# Their pins clash, so each has its own environment. ministack and the runtime client run the bundle, so need its Python.
+.tools/sam/ready .tools/checkov/ready: TOOL_PYTHON := .venv
+.tools/ministack/ready .tools/runtime/ready: TOOL_PYTHON := 3.13
+.tools/%/ready: requirements/deploy-%.txt | .venv/ready
+	PYENV_VERSION=3.13 $(BIN)/uv venv -q --clear --python $(TOOL_PYTHON) $(@D)
+	$(BIN)/uv pip install -q --python $(@D) -r $<
+	touch $@
+
+.tools/terraform/ready: requirements/deploy-conda.txt
+	@if command -v micromamba >/dev/null; then \
+		rm -rf $(@D) && micromamba create -q -y -p $(CURDIR)/$(@D) -c conda-forge --file $<; \
+	elif command -v terraform >/dev/null && command -v tflint >/dev/null; then \
+		mkdir -p $(@D); \
+	else \
+		echo "Install terraform and tflint, or micromamba, which can fetch them" >&2; exit 1; \
+	fi
+	touch $@
