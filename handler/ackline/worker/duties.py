@@ -15,34 +15,38 @@ from ackline.protocol.records import Kept
 from ackline.protocol.workers import LISTED_JOBS, RunningJob, WorkerInfo, worker_records
 from ackline.rules.arrival import arrive
 from ackline.telemetry.logs import log
-from ackline.worker.holds import Hold
+from ackline.worker.holds import Hold, receive
 from ackline.worker.lanes import Lane
 from ackline.worker.slots import Slots
 
 _BURIAL_TIME = 30
+_BURIAL_BATCHES = 100
+
+
+async def attempt(duty: str, work: Callable[[], Awaitable[object]]) -> None:
+    try:
+        await work()
+    except Exception as error:
+        trace = None if isinstance(error, AcklineError) else error
+        log.error("The %s will be tried again: %s", duty, error, extra={"action": f"{duty}_failed"}, exc_info=trace)
 
 
 async def repeat(duty: str, work: Callable[[], Awaitable[object]], pause: Callable[[], float]) -> None:
-    """For ever, whatever goes wrong."""
     while True:
-        try:
-            await work()
-        except Exception as error:
-            trace = None if isinstance(error, AcklineError) else error
-            log.error("The %s will be tried again: %s", duty, error, extra={"action": f"{duty}_failed"}, exc_info=trace)
+        await attempt(duty, work)
         await asyncio.sleep(pause())
 
 
 async def bury(leases: Leases, queue: str, wait: int) -> None:
-    """Turn what native redrive gave up on into dead letters, until the backstop queue is empty."""
-    link = leases.link
+    """Turn what native redrive gave up on into dead letters, up to a thousand at a time."""
 
     async def one(hold: Hold) -> None:
         await hold.close(await leases.bury(arrive(hold.delivery)))
 
-    most = limits.SQS_BATCH_ENTRIES
-    while deliveries := await link.ports.queues.receive(queue, limit=most, wait=wait, visibility=_BURIAL_TIME):
-        await asyncio.gather(*(one(Hold(link.outbox, delivery, _BURIAL_TIME)) for delivery in deliveries))
+    for _ in range(_BURIAL_BATCHES):
+        if not (holds := await receive(leases.link, queue, limits.SQS_BATCH_ENTRIES, wait, _BURIAL_TIME)):
+            return
+        await asyncio.gather(*map(one, holds))
 
 
 class Presence:

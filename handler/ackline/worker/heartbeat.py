@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from ackline.consumer.shift import Running, Shift
-from ackline.model.errors import AcklineError
 from ackline.protocol.link import Link
 from ackline.telemetry.logs import labels, log
 from ackline.worker.holds import Hold, visibility_for
@@ -58,7 +57,7 @@ class Heartbeat:
 
     async def _keep_hidden(self, hold: Hold) -> None:
         left = hold.hidden_until - self._shift.loop.time()
-        problem = await self._persist(partial(hold.extend, self._visibility), left)
+        problem = await self._persist(partial(hold.extend, self._visibility), left) if left > 0 else "it ran out"
         if problem is None or hold.closed:
             return
         self.holds.discard(hold)
@@ -69,7 +68,7 @@ class Heartbeat:
                 job.interrupt()
 
     async def _keep_leased(self, job: Running) -> None:
-        lease = job.lease
+        lease, blocked_before = job.lease, self._time_blocked()
         left = (lease.row.lease_until or 0) - self._link.now()
         problem = await self._persist(lambda: lease.update(lease_until=self._link.now() + self._lease), left)
         if job not in self._shift.running:
@@ -78,7 +77,7 @@ class Heartbeat:
         if problem:
             extra["action"] = "renewal_failed"
             log.error("The job is told to stop, as its lease could not be renewed: %s", problem, extra=extra)
-            job.interrupt()
+            job.interrupt(blame=self._time_blocked() - blocked_before > self._notice / 2)
             await asyncio.sleep(self._lease / 3)  # a handler that goes on regardless still needs its lease
         elif lease.lost:
             job.interrupt()
@@ -92,7 +91,7 @@ class Heartbeat:
                 while True:
                     try:
                         await renew()
-                    except AcklineError as error:
+                    except Exception as error:
                         problem = str(error)
                         await asyncio.sleep(self._beat)
                     else:

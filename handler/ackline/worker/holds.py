@@ -2,11 +2,14 @@
 
 import asyncio
 import math
+from contextlib import suppress
 
 from ackline.model import limits
-from ackline.model.errors import AcklineError, Refused
+from ackline.model.duration import Duration, seconds
+from ackline.model.errors import AcklineError, InvalidInput, Refused
 from ackline.model.message import Delivery
 from ackline.model.outcome import Release, Verdict
+from ackline.protocol.link import Link
 from ackline.protocol.outbox import Outbox
 from ackline.telemetry.logs import log
 
@@ -14,9 +17,20 @@ from ackline.telemetry.logs import log
 LONGEST_HOLD = limits.SQS_VISIBILITY - limits.MINUTE
 
 
+def checked_lease(lease: Duration) -> float:
+    if (length := seconds(lease, "the lease", most=limits.SQS_VISIBILITY)) < 1:
+        raise InvalidInput(f"the lease must be at least 1s; got {lease!r}")
+    return length
+
+
 def visibility_for(lease: float) -> int:
     """A dead process's message should come back just after its lease ends: any sooner wastes a receive."""
     return min(LONGEST_HOLD, math.ceil(lease) + 1)
+
+
+async def receive(link: Link, queue: str, limit: int, wait: int, visibility: int) -> list["Hold"]:
+    deliveries = await link.ports.queues.receive(queue, limit=limit, wait=wait, visibility=visibility)
+    return [Hold(link.outbox, delivery, visibility) for delivery in deliveries]
 
 
 class Hold:
@@ -47,12 +61,19 @@ class Hold:
         async with self._changing:
             if self.closed:
                 return
+            if not self.hidden:  # SQS may take the old receipt even though another consumer has the message
+                raise Refused("the message's visibility has run out")
             asked_at, allowed = self._loop.time(), self._allowed(visibility)
             if allowed:
                 await self._outbox.apply(self.delivery, Release(allowed))
                 self.hidden_until = asked_at + allowed
             if allowed < visibility:
                 raise Refused("SQS hides a message for at most 12 hours")
+
+    async def try_to_extend(self, visibility: int) -> None:
+        """Enough for a job with a lease: if its message comes back, whoever receives it finds the lease."""
+        with suppress(AcklineError):
+            await self.extend(visibility)
 
     async def close(self, verdict: Verdict) -> None:
         """If this fails the message comes back by itself, and the job's row decides again."""

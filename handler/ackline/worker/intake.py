@@ -12,7 +12,7 @@ from ackline.model import limits
 from ackline.model.errors import Refused
 from ackline.protocol.link import Link
 from ackline.telemetry.logs import log
-from ackline.worker.holds import Hold
+from ackline.worker.holds import Hold, receive
 from ackline.worker.lanes import Lane, take_turn
 from ackline.worker.slots import Slots
 
@@ -124,7 +124,7 @@ class Intake:
 
         timer = self._loop.call_later(_WATCH_RESERVATION, unreserve) if watch else None
         try:
-            holds = await (self._watch(lane) if watch else self._receive(lane, limit, 0, self._visibility))
+            holds = await (self._watch(lane) if watch else receive(self._link, lane.queue, limit, 0, self._visibility))
         except Exception as error:
             self._failed(lane, error)
             return
@@ -143,7 +143,7 @@ class Intake:
             self._rest(state, early)
 
     async def _watch(self, lane: Lane) -> list[Hold]:
-        holds = await self._receive(lane, 1, LONG_POLL, WATCH_VISIBILITY)
+        holds = await receive(self._link, lane.queue, 1, LONG_POLL, WATCH_VISIBILITY)
         if holds and not self._slots.closed:
             self._lanes[lane].answered = True
             try:
@@ -152,10 +152,6 @@ class Intake:
                 self._lanes[lane].width = 1
                 return []
         return holds
-
-    async def _receive(self, lane: Lane, limit: int, wait: int, visibility: int) -> list[Hold]:
-        deliveries = await self._link.ports.queues.receive(lane.queue, limit=limit, wait=wait, visibility=visibility)
-        return [Hold(self._link.outbox, delivery, visibility) for delivery in deliveries]
 
     def _failed(self, lane: Lane, error: Exception) -> None:
         state = self._lanes[lane]

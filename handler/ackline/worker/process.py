@@ -33,16 +33,14 @@ async def _serve(worker: Worker, health: tuple[str, int] | None) -> None:
     loop.set_default_executor(ThreadPoolExecutor(worker.settings.concurrency + 512))
     _stop_on_signals(worker, loop)
     threading.Thread(target=_end_if_frozen, args=(worker, loop), name="ackline-watchdog", daemon=True).start()
+    worker.on_give_up = lambda: _exit_soon(1 if worker.failure else 0)
     code = 1
     try:
         async with _health_check(worker, *health) if health else nullcontext():
             await worker.run()
         code = 0
     finally:
-        # Python waits for threads as it exits, and a handler's thread must be gone before its job runs again.
-        deadline = threading.Timer(RESERVE / 2, _exit, [code])
-        deadline.daemon = True
-        deadline.start()
+        _exit_soon(code)
 
 
 def _stop_on_signals(worker: Worker, loop: asyncio.AbstractEventLoop) -> None:
@@ -80,6 +78,13 @@ def _end_if_frozen(worker: Worker, loop: asyncio.AbstractEventLoop) -> None:
         message = "The event loop was blocked for a whole lease, so the process ends. Make blocking handlers plain def"
         log.error(message, extra={"action": "process_ended", "traceback": stack})
         _exit(1)
+
+
+def _exit_soon(code: int) -> None:
+    """Python waits for threads as it exits, and a handler's thread must be gone before its job runs again."""
+    deadline = threading.Timer(RESERVE, _exit, [code])
+    deadline.daemon = True
+    deadline.start()
 
 
 def _exit(code: int) -> NoReturn:

@@ -20,7 +20,8 @@ from ackline.worker.runner import Runner
 from ackline.worker.slots import Slots
 from ackline.worker.startup import Found
 
-RESERVE = 3  # a job whose thread won't stop is held back for longer than this, and the process has this long to end
+# The process has this long to end after giving up on a job. One whose handler won't stop is held back for longer.
+RESERVE = 3
 _SETTLING_TIME = 5
 _METRICS_EVERY = 10
 
@@ -43,6 +44,7 @@ class Service:
         self._settings = settings
         self._backstops = found.backstops
         self._fail = fail
+        self.on_give_up: Callable[[], None] = lambda: None
         self._duties: list[asyncio.Task[None]] = []
         self._strays_since: dict[asyncio.Future[Any], float] = {}
         self.shift = shift = Shift(lambda: link.now() + settings.lease, reserve=RESERVE)
@@ -82,11 +84,7 @@ class Service:
     async def close(self) -> None:
         """Give back what is still running, uncharged."""
         shift = self.shift
-        self._slots.close()
-        shift.deadline = shift.loop.time()  # a job that is being claimed must not start
-        for job in shift.running:
-            job.interrupt()
-        shift.end()
+        self._give_up()
         try:
             await _within(_SETTLING_TIME, self._settle)
             if not shift.strays:
@@ -99,6 +97,17 @@ class Service:
             self._runtime.metrics.flush()
         with suppress(AcklineError):  # it expires by itself
             await _within(1, self.presence.erase)
+
+    def _give_up(self) -> None:
+        shift = self.shift
+        self._slots.close()
+        shift.deadline = shift.loop.time()  # a job that is being claimed must not start
+        shift.end()
+        for job in shift.running:
+            job.interrupt()
+        if shift.running:
+            log.warning("Running jobs are given back", extra={"action": "jobs_released", "jobs": len(shift.running)})
+            self.on_give_up()
 
     async def _settle(self) -> None:
         await self._runner.finish()
@@ -119,9 +128,8 @@ class Service:
         overdue = {stray for stray, since in self._strays_since.items() if now - since >= 2 * self._settings.lease}
         if overdue and await self._slots.take_all(self, beside=len(strays)):
             if overdue & strays:
-                self._slots.close()
-                self.shift.end()
                 self._fail(WorkerStuck("a handler was told to stop and has not, so the worker must be restarted"))
+                self._give_up()
             self._slots.leave(self)
 
 

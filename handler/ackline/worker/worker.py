@@ -1,7 +1,7 @@
 """`Worker`: an app's jobs, run by polling, on any event loop."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from typing import Literal, Self
 
@@ -9,13 +9,14 @@ from ackline.adapters.aws.session import Session
 from ackline.adapters.connect import connect, stack_named
 from ackline.app import App
 from ackline.model import limits
-from ackline.model.duration import Duration, describe, seconds
+from ackline.model.duration import Duration, seconds
 from ackline.model.errors import InvalidInput, WrongState
 from ackline.ports import Ports
 from ackline.protocol.shelves import LOOK_AHEAD
 from ackline.runtime import Runtime
 from ackline.telemetry.logs import log
 from ackline.worker import startup
+from ackline.worker.holds import checked_lease
 from ackline.worker.lanes import checked_lanes
 from ackline.worker.service import Service, Settings
 from ackline.worker.service import WorkerStuck as WorkerStuck
@@ -46,11 +47,13 @@ class Worker:
         slots = app.definition.program.concurrency if concurrency is None else concurrency
         if not isinstance(slots, int) or not 1 <= slots <= MOST_SLOTS:
             raise InvalidInput(f"concurrency must be from 1 to {MOST_SLOTS:,}; got {slots!r}")
+        if (between_ticks := seconds(tick_every, "the time between ticks", most=LOOK_AHEAD)) < 0.1:
+            raise InvalidInput("the time between ticks must be at least 100ms")
         self.settings = Settings(
             concurrency=slots,
-            lease=_between(lease, "the lease", 1, limits.HOUR),
+            lease=checked_lease(lease),
             drain_timeout=seconds(drain_timeout, "the drain timeout"),
-            tick_every=_between(tick_every, "the time between ticks", 0.1, LOOK_AHEAD),
+            tick_every=between_ticks,
         )
         self.stack = stack.stack if isinstance(stack, Ports) else stack_named(stack)
         self._ports = stack if isinstance(stack, Ports) else None
@@ -61,7 +64,8 @@ class Worker:
         self._started = asyncio.Event()
         self._stopping = asyncio.Event()
         self._service: Service | None = None
-        self._failure: Exception | None = None
+        self.failure: Exception | None = None  # what stopped it, once it had started
+        self.on_give_up: Callable[[], None] = lambda: None  # called when it gives back jobs that are still running
 
     @property
     def status(self) -> Status:
@@ -91,8 +95,8 @@ class Worker:
                     await service.drain()
         finally:
             self._phase = "stopped"
-        if self._failure:
-            raise self._failure
+        if self.failure:
+            raise self.failure
         log.info("The worker has stopped", extra={"action": "worker_stopped"})
 
     async def __aenter__(self) -> Self:
@@ -133,6 +137,7 @@ class Worker:
         exits.push_async_callback(runtime.close)
         await runtime.open()
         service = self._service = Service(runtime, self.settings, found, self._fail)
+        service.on_give_up = self.on_give_up
         exits.push_async_callback(service.close)
         await service.presence.write()
         await runtime.link.pauses.refresh()
@@ -142,13 +147,7 @@ class Worker:
         return service
 
     def _fail(self, error: Exception) -> None:
-        if self._failure is None:
-            self._failure = error
+        if self.failure is None:
+            self.failure = error
             log.error("The worker is stopping: %s", error, extra={"action": "worker_failed"})
         self.stop()
-
-
-def _between(value: Duration, name: str, least: float, most: float) -> float:
-    if (length := seconds(value, name, most=most)) < least:
-        raise InvalidInput(f"{name} must be at least {describe(least)}; got {value!r}")
-    return length
