@@ -17,7 +17,7 @@ from jobs.catalog import discovery, records
 from jobs.catalog.compiler import limits
 from jobs.catalog.compiler.problems import PackageError
 from jobs.catalog.messages import CompilePackage
-from jobs.catalog.records import Manifest, Status
+from jobs.catalog.records import Listing, Status
 from jobs.catalog.search import make_searchable
 
 # A batch of large uploads would fill Lambda's 512 MB of /tmp, so they take turns. Small ones never wait.
@@ -37,10 +37,11 @@ async def compile_package(payload: CompilePackage, ctx: Context) -> Compiled:
 
     if status == published:  # by an earlier attempt, which may have died before its event
         manifest = await records.read_manifest(ctx.artifacts, payload)
+        highest = await discovery.highest(ctx.artifacts, payload.publisher, payload.name)
     else:
         try:
-            manifest = await _compile(payload, ctx)
-            await discovery.offer(ctx.artifacts, manifest)
+            listing = await _compile(payload, ctx)
+            manifest, highest = listing.manifest, await discovery.offer(ctx.artifacts, listing)
         except PackageError as mistake:
             await _fail(payload, str(mistake), ctx)
             raise Reject(str(mistake)) from None
@@ -53,24 +54,25 @@ async def compile_package(payload: CompilePackage, ctx: Context) -> Compiled:
     if status == published:  # the job that the status names owes the event; a republish sends none
         facts = manifest.model_dump(include={"publisher", "name", "version", "kind", "digest", "artifact"})
         await ctx.emit("catalog.version.published", facts, subject=payload.label)
-    await make_searchable(manifest, ctx)
+    await make_searchable(highest, ctx)
     return Compiled(digest=manifest.digest, unchanged=status != published)
 
 
-async def _compile(payload: CompilePackage, ctx: Context) -> Manifest:
+async def _compile(payload: CompilePackage, ctx: Context) -> Listing:
     """Files pass through the disk and the work runs in a thread, to spare memory and batch-mates."""
     from jobs.catalog.compiler.build import build  # YAML and Markdown stay out of other jobs' cold starts
 
     with ExitStack() as held, TemporaryFile() as upload, TemporaryFile() as artifact:
         await _download(payload.source, upload, held, ctx)
-        manifest = await asyncio.to_thread(build, payload, upload, artifact)
+        listing = await asyncio.to_thread(build, payload, upload, artifact)
+        manifest = listing.manifest
         await ctx.artifacts.put(manifest.artifact, artifact, content_type="application/zip")
 
     first = await records.write(ctx.artifacts, payload.key("manifest.json"), manifest, unless=lambda _: True)
     if first.digest != manifest.digest:
         await ctx.artifacts.delete(manifest.artifact)
         raise PackageError(f"{payload.label} already exists with other content; publish this as a new version")
-    return first
+    return listing
 
 
 async def _download(key: str, upload: IO[bytes], held: ExitStack, ctx: Context) -> None:

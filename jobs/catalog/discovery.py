@@ -1,4 +1,4 @@
-"""Each publisher's index: the manifest of every package's highest version.
+"""Each publisher's index: a listing of every package's highest version.
 
 It is stored as one entry a package. A publish then costs the same however many packages there are,
 and races only with other versions of itself.
@@ -8,20 +8,21 @@ from collections.abc import AsyncIterator
 
 from ackline import Artifacts, NotFound
 from jobs.catalog import records
-from jobs.catalog.records import Manifest
+from jobs.catalog.records import Listing
 
 _PREFIX = "discovery/"
 
 
-async def offer(bucket: Artifacts, manifest: Manifest) -> Manifest:
+async def offer(bucket: Artifacts, listing: Listing) -> Listing:
     """List this version, unless a higher one is listed. Gives the one that is."""
-    key = _key(manifest.publisher, manifest.name)
-    return await records.write(bucket, key, manifest, unless=lambda listed: listed.rank > manifest.rank)
+    new = listing.manifest
+    key = _key(new.publisher, new.name)
+    return await records.write(bucket, key, listing, unless=lambda old: old.manifest.rank > new.rank)
 
 
-async def highest(bucket: Artifacts, publisher: str, name: str) -> Manifest:
-    if manifest := await records.read(bucket, _key(publisher, name), Manifest):
-        return manifest
+async def highest(bucket: Artifacts, publisher: str, name: str) -> Listing:
+    if listing := await records.read(bucket, _key(publisher, name), Listing):
+        return listing
     raise NotFound(f"{publisher}/{name} has no published version")
 
 

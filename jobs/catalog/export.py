@@ -20,7 +20,7 @@ async def export(bucket: Artifacts, publisher: str, site: Path) -> list[Manifest
     """Safe on a site that is being served: artifacts come first, and each file appears whole."""
 
     async def fetch(name: str) -> Manifest:
-        manifest = await discovery.highest(bucket, publisher, name)
+        manifest = (await discovery.highest(bucket, publisher, name)).manifest
         await _download(bucket, manifest, site / _FOLDERS[manifest.kind] / _file_name(manifest))
         return manifest
 

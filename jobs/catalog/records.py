@@ -40,6 +40,14 @@ class Manifest(Release):
     lessons: list[Lesson]
 
 
+class Listing(BaseModel):
+    """A package's entry in its publisher's index. It keeps the words to search, so a reindex opens no artifact."""
+
+    format: Literal[1] = 1
+    manifest: Manifest
+    text: str
+
+
 async def read(bucket: Artifacts, key: str, model: type[Record]) -> Record | None:
     found = await bucket.find(key)
     return model.model_validate_json(found.data) if found else None

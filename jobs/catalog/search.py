@@ -3,15 +3,15 @@
 from ackline import Context, NotFound, Reject, job
 from jobs.catalog import discovery
 from jobs.catalog.messages import ReindexPackage
-from jobs.catalog.records import Manifest
+from jobs.catalog.records import Listing
 
 
-async def make_searchable(manifest: Manifest, ctx: Context) -> None:
+async def make_searchable(listing: Listing, ctx: Context) -> None:
     """Every version shares its package's key, and the index keeps the one that ranks highest."""
-    lines = [manifest.description, manifest.title, *manifest.tags, *(lesson.title for lesson in manifest.lessons)]
+    manifest = listing.manifest
     await ctx.index(
         manifest.package,
-        "\n".join(dict.fromkeys(lines)),
+        listing.text,
         title=manifest.name,
         metadata=manifest.model_dump(include={"publisher", "name", "version", "kind"}),
         version=manifest.rank,
@@ -21,7 +21,7 @@ async def make_searchable(manifest: Manifest, ctx: Context) -> None:
 @job
 async def reindex_package(payload: ReindexPackage, ctx: Context) -> None:
     try:
-        manifest = await discovery.highest(ctx.artifacts, payload.publisher, payload.name)
+        listing = await discovery.highest(ctx.artifacts, payload.publisher, payload.name)
     except NotFound as error:
         raise Reject(str(error)) from None
-    await make_searchable(manifest, ctx)
+    await make_searchable(listing, ctx)

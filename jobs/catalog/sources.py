@@ -1,6 +1,7 @@
 """Finding the packages on an author's disk, and naming them."""
 
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from jobs.catalog.compiler import layout, limits, tree
 from jobs.catalog.compiler.build import read_package
 from jobs.catalog.compiler.problems import PackageError
 from jobs.catalog.compiler.unpack import ARCHIVES, unpacked
+from jobs.catalog.records import Kind
 from jobs.catalog.release import Release, slug
 
 DEFAULT_VERSION = "1.0.0"
@@ -26,6 +28,7 @@ class Source:
     name: str
     version: str | None = None
     publisher: str | None = None
+    kind: Kind | None = None
 
     def release(self, publisher: str | None = None) -> Release:
         if not (publisher := publisher or self.publisher):
@@ -54,7 +57,13 @@ def find_packages(paths: Iterable[Path | str], version: str | None = None) -> li
             raise InvalidInput(f"there is no file or folder {given}")
         for path in _packages_in(given) if given.is_dir() else [given]:
             found.setdefault(path.resolve(), _identify(path))
-    return list(_distinct([replace(source, version=version or source.version) for source in found.values()]))
+    skills = {source.name for source in found.values() if source.kind == "skill"}
+    sources = []
+    for source in found.values():
+        twin = source.kind == "course" and source.name in skills  # Dojo gives a skill and its course one id
+        name = f"{source.name}-course" if twin else source.name
+        sources.append(replace(source, name=name, version=version or source.version))
+    return list(_distinct(sources))
 
 
 def _packages_in(folder: Path) -> list[Path]:
@@ -80,19 +89,15 @@ def _identify(path: Path) -> Source:
                 package = read_package(files)
     except (PackageError, OSError):
         return Source(path, slug(_place(path)[-1]))
-    name = package.name if package.name and any(map(_is_latin, package.name)) else _place(path)[-1]
-    return Source(path, slug(name), package.version, package.publisher)
-
-
-def _is_latin(char: str) -> bool:
-    return char.isascii() and char.isalnum()
+    name = package.name if package.name and re.search("[A-Za-z0-9]", package.name) else _place(path)[-1]
+    return Source(path, slug(name), package.version, package.publisher, package.kind)
 
 
 def _place(path: Path) -> list[str]:
     """The folders that lead to a package, ending with what it is called on disk."""
     *folders, last = Path(os.path.normpath(path.absolute())).parts
     if last.lower() in layout.MANIFESTS:
-        return [*folders[:-1], f"{folders[-1]}-course" if last.lower() == "course.json" else folders[-1]]
+        return folders
     return [*folders, last if path.is_dir() else Path(last.removesuffix(".gz")).stem]
 
 

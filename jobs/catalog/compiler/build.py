@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from posixpath import basename, commonpath, dirname
 from typing import IO
 
@@ -12,7 +13,7 @@ from jobs.catalog.compiler.problems import PackageError, located
 from jobs.catalog.compiler.tree import Tree, sha256, write_zip
 from jobs.catalog.compiler.unpack import unpacked
 from jobs.catalog.messages import CompilePackage
-from jobs.catalog.records import Manifest
+from jobs.catalog.records import Listing, Manifest
 
 # By the file that marks each format. The first one present wins.
 _READERS: dict[str, Callable[[Tree, str], Package]] = {
@@ -24,17 +25,18 @@ _READERS: dict[str, Callable[[Tree, str], Package]] = {
 _SECRETS = re.compile(r"\.env(\.(local|dev|development|staging|prod|production))*")
 
 
-def build(payload: CompilePackage, upload: IO[bytes], artifact: IO[bytes]) -> Manifest:
+def build(payload: CompilePackage, upload: IO[bytes], artifact: IO[bytes]) -> Listing:
     """Write the artifact and describe it. Raises `PackageError`."""
     with unpacked(upload, payload.source) as tree:
         package = read_package(tree)
         _check_installable(package.files)
-        warnings = [*_disagreements(package, payload), *package.warnings, *links_that_leave(package.files)]
+        advice = chain(_disagreements(package, payload), package.warnings, links_that_leave(package.files))
+        warnings = list(islice(advice, limits.WARNINGS))
+        if next(advice, None):
+            warnings.append(f"there are more warnings than these {limits.WARNINGS}")
         write_zip(package.files, artifact)
     digest = sha256(artifact)
-    if len(warnings) > limits.WARNINGS:
-        warnings[limits.WARNINGS :] = [f"and {len(warnings) - limits.WARNINGS} more"]
-    return Manifest(
+    manifest = Manifest(
         publisher=payload.publisher,
         name=payload.name,
         version=payload.version,
@@ -48,6 +50,8 @@ def build(payload: CompilePackage, upload: IO[bytes], artifact: IO[bytes]) -> Ma
         warnings=warnings,
         lessons=package.lessons,
     )
+    words = [package.description, package.title, *package.tags, *(lesson.title for lesson in package.lessons)]
+    return Listing(manifest=manifest, text="\n\n".join([*words, package.body])[: limits.SEARCHED_CHARS])
 
 
 def read_package(tree: Tree) -> Package:

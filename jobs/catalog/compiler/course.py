@@ -17,6 +17,7 @@ class Draft(NamedTuple):
     title: str
     path: str
     text: str
+    titled: bool = True  # by its author
 
 
 class _Config(Fields):
@@ -38,22 +39,11 @@ def read(files: Tree) -> Package:
     paths = list(_listed(config.episodes, files, document)) or present
     check_size({path: files[path].size for path in paths})
 
-    fronts = {path: front_matter.split(read_text(files, path), path) for path in paths}
-    if not paths or not (config_path or any(fronts.values())):
+    warnings = [located("left off the course, since it is not listed", path) for path in present if path not in paths]
+    drafts = [_draft(files, path, warnings) for path in paths]
+    # Any folder may hold some Markdown: it takes a config, a lessons folder or a title to make a course.
+    if not any(config_path or "/" in draft.path or draft.titled for draft in drafts):
         raise PackageError(f"the upload holds no package: {layout.EXPECTED}")
-    warnings = [
-        located(f"this is no lesson, since {config_path} doesn't list it", p) for p in present if p not in paths
-    ]
-    drafts = []
-    for path, front in fronts.items():
-        id = splitext(basename(path))[0]
-        text = front.body if front else read_text(files, path)
-        title = front.document.read(_LessonHeader).title if front else ""
-        warnings += front.repairs if front else []
-        if not title:
-            title = markdown.first_text(text, "h1") or id
-            warnings.append(located(f"the front matter has no title, so {title!r} is used", path, 1))
-        drafts.append(Draft(id, title, path, text))
 
     lessons, pages = render(drafts)
     title = config.title or drafts[0].title
@@ -61,11 +51,24 @@ def read(files: Tree) -> Package:
         kind="course",
         title=title,
         description=config.description or _introduction(files) or title,
+        body="\n\n".join(draft.text for draft in drafts),
         tags=list(config.keywords),
         files=files | pages,
         lessons=lessons,
         warnings=warnings,
     )
+
+
+def _draft(files: Tree, path: str, warnings: list[str]) -> Draft:
+    id, text, title = splitext(basename(path))[0], read_text(files, path), ""
+    if front := front_matter.split(text, path):
+        text, title = front.body, front.document.read(_LessonHeader).title
+        warnings += front.repairs
+    if title:
+        return Draft(id, title, path, text)
+    title = markdown.first_text(text, path, "h1") or id
+    warnings.append(located(f"there is no title in front matter, so {title!r} is used", path, 1))
+    return Draft(id, title, path, text, titled=False)
 
 
 def check_size(sizes: dict[str, int]) -> None:
@@ -110,4 +113,4 @@ def _introduction(files: Tree) -> str | None:
         return None
     text = read_text(files, "index.md")
     front = front_matter.split(text, "index.md")
-    return markdown.first_text(front.body if front else text, "p")
+    return markdown.first_text(front.body if front else text, "index.md", "p")

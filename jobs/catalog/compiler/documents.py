@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import from_json
 
 from jobs.catalog.compiler import limits
@@ -28,13 +28,20 @@ class Fields(BaseModel):
 
     model_config = ConfigDict(str_strip_whitespace=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: object) -> object:
+        return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
 
 def _listed(value: object) -> object:
     return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
 
 
 Text = Annotated[str, Field(min_length=1)]
-Words = Annotated[tuple[str, ...], BeforeValidator(_listed)]  # a list, or "one, two"
+Words = Annotated[
+    tuple[str, ...], Field(max_length=limits.FILES, fail_fast=True), BeforeValidator(_listed)
+]  # a list, or "one, two"
 F = TypeVar("F", bound=Fields)
 
 
@@ -87,6 +94,8 @@ def parse_yaml(text: str, file: str) -> Document:
         _check_limits(yaml.parse(text, yaml.CSafeLoader), file)
         documents = [node for node in yaml.compose_all(text, yaml.CSafeLoader) if node.value != ""]
     except yaml.MarkedYAMLError as error:
+        if "nesting" in (error.problem or ""):  # libyaml looks ahead, and meets its own far higher limit first
+            raise _over(limits.YAML_DEPTH, "levels of nesting", file, error.problem_mark) from None
         # An unclosed quote or bracket is noticed lines later than it was opened.
         opened = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
         mark = error.context_mark if opened else error.problem_mark
@@ -102,7 +111,7 @@ def parse_yaml(text: str, file: str) -> Document:
 
 def read_json(text: str, file: str, model: type[F]) -> F:
     try:
-        return model.model_validate(_without_nulls(from_json(text)))
+        return model.model_validate(from_json(text))
     except ValidationError as error:
         document = Document(file, None)
         with suppress(PackageError):  # JSON is nearly always YAML too, whose parser knows lines
@@ -112,17 +121,11 @@ def read_json(text: str, file: str, model: type[F]) -> F:
         raise PackageError(f"this is not valid JSON: {error}", file) from None
 
 
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
-
-
 def _check_limits(events: Iterable[Any], file: str) -> None:
     """On the stream of events, before anything is built."""
-    unclosed: list[tuple[str | None, int]] = []  # each collection's anchor, and the aliases before it
+    unclosed: list[tuple[str | None, float]] = []  # each collection's anchor, and the aliases before it
     within: dict[str | None, float] = {}  # the aliases inside each anchor
-    aliases: Any = 0
+    aliases: float = 0
     for count, event in enumerate(events):
         if isinstance(event, yaml.CollectionStartEvent):
             unclosed.append((event.anchor, aliases))
@@ -138,17 +141,20 @@ def _check_limits(events: Iterable[Any], file: str) -> None:
             (count, limits.YAML_VALUES, "values"),
         ):
             if found > most:
-                raise PackageError(f"the YAML is over the limit of {most:,} {what}", file, event.start_mark.line + 1)
+                raise _over(most, what, file, event.start_mark)
+
+
+def _over(most: int, what: str, file: str, mark: Any) -> PackageError:
+    return PackageError(f"the YAML is over the limit of {most:,} {what}", file, mark.line + 1)
 
 
 def _value(node: yaml.Node) -> Any:
-    """Scalars stay text, so that version 1.10 is not 1.1 and a title of `No` is not false. Nulls are left out."""
+    """Scalars stay text, so that version 1.10 is not 1.1 and a title of `No` is not false."""
     if isinstance(node, yaml.SequenceNode):
         return [_value(item) for item in node.value if not item.tag.endswith(":null")]
     if not isinstance(node, yaml.MappingNode):
-        return node.value
-    pairs = [(key, value) for key, value in node.value if isinstance(key, yaml.ScalarNode)]
-    fields = {key.value: _value(value) for key, value in pairs if not value.tag.endswith(":null")}
+        return None if node.tag.endswith(":null") else node.value
+    fields = {key.value: _value(value) for key, value in node.value if isinstance(key, yaml.ScalarNode)}
     merged = fields.pop("<<", [])
     for defaults in merged if isinstance(merged, list) else [merged]:
         if isinstance(defaults, dict):

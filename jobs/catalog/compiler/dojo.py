@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from jobs.catalog.compiler import course, skill
+from jobs.catalog.compiler import course, limits, skill
 from jobs.catalog.compiler.documents import Fields, Text, Words, parse_yaml, read_json
 from jobs.catalog.compiler.package import Package
 from jobs.catalog.compiler.problems import PackageError, located
@@ -45,7 +45,7 @@ class _Lesson(Fields):
 
 
 class _Course(_About):
-    lessons: list[_Lesson] = Field(min_length=1)
+    lessons: list[_Lesson] = Field(min_length=1, max_length=limits.FILES, fail_fast=True)
 
 
 def read_skill(files: Tree, path: str) -> Package:
@@ -56,6 +56,7 @@ def read_skill(files: Tree, path: str) -> Package:
         raise PackageError("spec needs content or instructions", path, document.line("spec"))
     package = _package("skill", about, files)
     header = skill.header(slug(about.id or about.name), about.description)
+    package.body = body
     package.files[skill.SKILL_MD] = File.of(f"{header}\n{body}\n")
     package.warnings += skill.long_description(about.description, path)
     return package
@@ -79,6 +80,7 @@ def read_course(files: Tree, path: str) -> Package:
     sources = {source: File.of(draft.text) for source, draft in drafts.items()}
     course.check_size({source: file.size for source, file in sources.items()})
     package.lessons, pages = course.render(list(drafts.values()))
+    package.body = "\n\n".join(draft.text for draft in drafts.values())
     package.files |= sources | pages
     return package
 

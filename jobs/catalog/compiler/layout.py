@@ -8,7 +8,7 @@ from posixpath import basename, dirname, split, splitext
 MANIFESTS = ("skill.md", "skill.yaml", "skill.yml", "course.json")
 CONFIGS = ("config.yaml", "config.yml")
 LESSON_FOLDERS = ("episodes", "lessons", "_episodes")
-EXPECTED = "expected a SKILL.md, a skill.yaml, a course.json, or Markdown lessons with front matter"
+EXPECTED = "expected a SKILL.md, a skill.yaml, a course.json, or Markdown lessons with a title in their front matter"
 
 _MARKDOWN = (".md", ".markdown", ".rmd")
 _NOT_LESSONS = {"readme", "index", "license", "licence", "changelog", "contributing", "code_of_conduct"}

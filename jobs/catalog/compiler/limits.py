@@ -15,10 +15,12 @@ ENTRIES = 20_000  # in an archive, counting folders and clutter
 PATH_BYTES = 1024
 TEXT_BYTES = 4 * MIB  # a file that is parsed, and all of a course's lessons together
 LESSON_BYTES = 512 * KIB
+MARKDOWN_BLOCKS = 50_000  # tokens, of which a paragraph or a table's cell takes three
 FRONT_MATTER_CHARS = 64 * KIB
 YAML_DEPTH = 32
 YAML_VALUES = 10_000
 YAML_ALIASES = 40  # counting those within whatever an alias repeats
+SEARCHED_CHARS = 50_000
 WARNINGS = 50
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from html import escape
 from itertools import pairwise
 from posixpath import dirname, join, normpath, splitext
@@ -13,7 +14,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 from jobs.catalog.compiler import layout, limits
-from jobs.catalog.compiler.problems import located
+from jobs.catalog.compiler.problems import PackageError, located
 from jobs.catalog.compiler.tree import Tree
 
 _PAGE = """<!doctype html>
@@ -39,6 +40,13 @@ def _callout(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
     return bool(fence)
 
 
+def _stop_runaway(state: StateBlock, *_: Any) -> bool:
+    """A small table can stand for a great many empty cells."""
+    if len(state.tokens) > limits.MARKDOWN_BLOCKS:
+        raise PackageError("there are too many paragraphs and table cells for one page", state.env["path"])
+    return False
+
+
 def _render_callout(_renderer: Any, tokens: Sequence[Token], at: int, _options: Any, env: dict[str, int]) -> str:
     if kind := tokens[at].info:
         env["callouts"] += 1
@@ -54,11 +62,21 @@ def _render_html(_renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> s
 
 
 _markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+_markdown.block.ruler.before("table", "runaway", _stop_runaway)
 _markdown.block.ruler.before("fence", "callout", _callout, {"alt": ["paragraph", "blockquote", "list"]})
 _markdown.add_render_rule("callout", _render_callout)
 _markdown.add_render_rule("html_block", _render_html)
 _markdown.add_render_rule("html_inline", _render_html)
-_markdown.parse("")  # it builds its rule tables on first use, which two threads must not do at once
+_markdown.parse("a", {})  # it builds its rule tables on first use, which two threads must not do at once
+
+
+def _parse(text: str, path: str) -> list[Token]:
+    tokens = _markdown.parse(text, {"path": path})
+    # One long address can be referred to any number of times.
+    addresses = (value for block in tokens for token in block.children or () for value in token.attrs.values())
+    if sum(len(str(address)) for address in addresses) > 10 * len(text):
+        raise PackageError("the links would make the page over ten times the size of its source", path)
+    return tokens
 
 
 def html_path(path: str) -> str:
@@ -67,7 +85,7 @@ def html_path(path: str) -> str:
 
 def page(title: str, text: str, path: str, lessons: Container[str]) -> str:
     """markdown-it itself refuses `javascript:` and the like in links."""
-    tokens = _markdown.parse(text)
+    tokens = _parse(text, path)
     for block in tokens:
         inline = block.children or []
         for token, following in zip(inline, [*inline[1:], None], strict=False):
@@ -95,9 +113,9 @@ def _take_alt(image: Token, following: Token) -> None:
             image.children = [Token("text", "", 0, content=options["alt"])]
 
 
-def first_text(text: str, tag: str) -> str | None:
+def first_text(text: str, path: str, tag: str) -> str | None:
     """The words of the first paragraph ("p") or heading ("h1")."""
-    tokens = _markdown.parse(text[: limits.FRONT_MATTER_CHARS])
+    tokens = _parse(text[: limits.FRONT_MATTER_CHARS], path)
     for opening, content in pairwise(tokens):
         if opening.tag == tag and opening.level == 0 and content.children:
             kept = [token for token in content.children if token.type in ("text", "code_inline", "softbreak")]
@@ -117,13 +135,19 @@ def links_that_leave(files: Tree) -> Iterator[str]:
         if "../" * (path.count("/") + 1) not in text:
             continue
         budget -= file.size
-        for block in _markdown.parse(text):
-            line = block.map[0] + 1 if block.map else 1
-            for token in block.children or ():
-                line += token.type in ("softbreak", "hardbreak")
-                target = str(token.attrs.get("href") or token.attrs.get("src") or "")
+        with suppress(PackageError):
+            for line, target in _links(_parse(text, path)):
                 if _resolved(target, path).partition("/")[0] == "..":
                     yield located(f"the link to {target} leaves the package, so it will be broken", path, line)
+
+
+def _links(tokens: list[Token]) -> Iterator[tuple[int, str]]:
+    for block in tokens:
+        line = block.map[0] + 1 if block.map else 1
+        for token in block.children or ():
+            line += token.type in ("softbreak", "hardbreak")
+            if target := token.attrs.get("href") or token.attrs.get("src"):
+                yield line, str(target)
 
 
 def _resolved(target: str, path: str) -> str:

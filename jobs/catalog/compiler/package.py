@@ -11,6 +11,7 @@ class Package:
     kind: Kind
     title: str
     description: str
+    body: str = ""  # its Markdown, for search
     files: Tree  # as the artifact will hold them
     name: str | None = None  # these three are what it says of itself, if anything
     version: str | None = None

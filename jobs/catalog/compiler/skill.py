@@ -18,7 +18,6 @@ from jobs.catalog.release import slug
 SKILL_MD = "SKILL.md"
 
 _STRING = "tag:yaml.org,2002:str"
-_STRICT_FENCES = re.compile(r"---\r?\n([^\r\n]*+\r?\n)*---")
 _NUMBER = re.compile(r"[-+.\d][\w.+-]*")  # YAML 1.2 has numbers, such as 1e3, that PyYAML takes for text
 
 
@@ -40,7 +39,7 @@ def read(files: Tree, path: str) -> Package:
     ]
 
     repeats = list(_drop_repeated_keys(front.document))
-    if front.repairs or repeats or not _installs_as_written(text, front):
+    if repeats or not _installs_as_written(text, front):
         text = _strictly_written(front.document.root) + front.body
     files = {other: file for other, file in files.items() if other != path} | {SKILL_MD: File.of(text)}
     return Package(
@@ -48,6 +47,7 @@ def read(files: Tree, path: str) -> Package:
         name=fields.name,
         title=fields.name,
         description=fields.description,
+        body=front.body,
         files=files,
         warnings=warnings + repeats,
     )
@@ -91,8 +91,7 @@ def _drop_repeated_keys(document: Document) -> Iterator[str]:
 
 def _installs_as_written(text: str, front: FrontMatter) -> bool:
     """Installers are stricter than PyYAML, and drop in silence a skill that they can't read."""
-    head = text.removesuffix(front.body).rstrip("\r\n")
-    if not _STRICT_FENCES.fullmatch(head):
+    if not text.replace("\r\n", "\n").startswith(f"---{front.yaml}---") or "\n---" in front.yaml:
         return False
     for name in _Header.model_fields:
         node = child(front.document.root, name)
@@ -103,9 +102,9 @@ def _installs_as_written(text: str, front: FrontMatter) -> bool:
 
 def _is_laid_out_strictly(node: yaml.Node, source: str) -> bool:
     """Further lines of what is quoted or bracketed must be indented, and a comment needs a space before it."""
-    if not (getattr(node, "flow_style", None) or getattr(node, "style", None) in ("'", '"')):
-        return True
     start, end = node.start_mark.index, node.end_mark.index
+    if not (getattr(node, "flow_style", None) or getattr(node, "style", None) in ("'", '"')):
+        return not re.match(r"[|>][-+\d]*#", source[start : start + 4])
     first, *others = source[start - node.start_mark.column : end].split("\n")
     margin = first[: len(first) - len(first.lstrip(" -"))].replace("-", " ") + " "
     return source[end : end + 1] != "#" and all(line.startswith(margin) for line in others if line)

@@ -16,8 +16,9 @@ from typing import IO, NamedTuple, cast
 from jobs.catalog.compiler import limits
 from jobs.catalog.compiler.problems import PackageError
 
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _CLUTTER = {
-    *("__macosx", ".ds_store", "thumbs.db", "desktop.ini"),
+    *("__macosx", ".ds_store", "thumbs.db", "desktop.ini", "icon\r"),
     *(".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"),
 }
 
@@ -44,6 +45,8 @@ def collect(entries: Iterable[tuple[str, File]]) -> Tree:
         path = _clean(given)
         if any(map(_is_clutter, path.split("/"))):
             continue
+        if _UNPRINTABLE.search(path) or len(path.encode()) > limits.PATH_BYTES:
+            raise PackageError(f"a path must be printable UTF-8, of up to {limits.PATH_BYTES:,} bytes", path)
         if stat.S_IFMT(file.mode) not in (0, stat.S_IFREG):
             raise PackageError("links and special files can't be published; put a copy in its place", path)
         if path in tree:
@@ -59,8 +62,6 @@ def _clean(given: str) -> str:
     parts = [part for part in path.split("/") if part not in ("", ".")]
     if not parts or ".." in parts or path.startswith("/") or any(re.match("[A-Za-z]:", part) for part in parts):
         raise PackageError("this path leaves the package", given)
-    if re.search("[\x00-\x1f\x7f\ud800-\udfff]", path) or len(path.encode()) > limits.PATH_BYTES:
-        raise PackageError(f"a path must be UTF-8 of up to {limits.PATH_BYTES:,} bytes, with no control codes", given)
     return "/".join(parts)
 
 

@@ -118,6 +118,9 @@ def _tar_entries(plain: IO[bytes]) -> Iterator[tuple[str, File]]:
         if not member.isdir():
             mode = stat.S_IFREG | member.mode & 0o777 if member.isfile() else stat.S_IFLNK
             yield member.name, File(member.size, partial(_open_member, archive, member), mode)
+    source.seek(archive.offset)
+    if source.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes a bad header for the end
+        raise _damaged("it breaks off after some entries")
     source.most = limits.UPLOAD_BYTES  # the headers are behind us
 
 

@@ -1,0 +1,137 @@
+import hashlib
+import json
+
+import pytest
+
+from ackline import Client, Unavailable
+from jobs.catalog import commands
+from tests.jobs.catalog.uploads import lesson, on_disk, skill
+
+
+@pytest.fixture
+def run(catalog, monkeypatch, capsys, tmp_path):
+    """The commands on the sandbox, whose jobs run when a command waits. Gives the exit code and the output."""
+    wait = Client.wait
+
+    async def drained(*args):
+        catalog.drain()
+        capsys.readouterr()  # the consumer's logs
+        return await wait(*args)
+
+    def invoke(*words):
+        capsys.readouterr()
+        monkeypatch.setattr("sys.argv", ["catalog", *words])
+        with pytest.raises(SystemExit) as exit:
+            commands.run()
+        output = capsys.readouterr().out
+        return exit.value.code, json.loads(output) if "--json" in words else output
+
+    monkeypatch.setattr(commands, "Client", lambda stack: Client(catalog.ports))
+    monkeypatch.setattr(Client, "wait", drained)
+    monkeypatch.chdir(on_disk(tmp_path, {"tree/tides/SKILL.md": skill()}))
+    return invoke
+
+
+def test_status_follows_a_publish_from_pending(run, catalog):
+    assert run("publish", "tree", "--publisher", "acme") == (0, "pending   acme/tides@1.0.0\n1 pending\n")
+    assert run("status", "acme/tides@1.0.0", "--json")[1]["status"] == "pending"
+    catalog.drain()
+    code, report = run("status", "acme/tides", "--json")
+    assert (code, report["status"], report["version"], report["files"]) == (0, "published", "1.0.0", ["SKILL.md"])
+
+
+def test_a_cancelled_job_reads_as_failed(run, catalog):
+    catalog.client.cancel(run("publish", "tree", "--publisher", "acme", "--json")[1][0]["job_id"])
+    code, output = run("status", "acme/tides@1.0.0")
+    assert (code, output.split()[0]) == (1, "failed")
+
+
+def test_one_bad_package_does_not_stop_a_tree(run, tmp_path):
+    on_disk(tmp_path / "tree", {"bad/SKILL.md": skill("name: bad"), "linked/SKILL.md": skill()})
+    (tmp_path / "tree/linked/key").symlink_to(tmp_path / "tree/bad/SKILL.md")
+    code, reports = run("publish", "tree", "--publisher", "acme", "--version", "2.0.0", "--wait", "--json")
+    assert code == 1
+    assert [(report["name"], report["version"], report.get("error", report["status"])[:22]) for report in reports] == [
+        ("bad", "2.0.0", "SKILL.md, line 2: desc"),
+        ("linked", "2.0.0", "key: links and special"),
+        ("tides", "2.0.0", "published"),
+    ]
+
+
+def test_waiting_tells_a_repeat_from_a_refused_republish(run, tmp_path):
+    publish = ("publish", "tree/tides", "--publisher", "acme", "--name", "sea", "--wait")
+    assert run(*publish)[0] == 0
+    assert "published acme/sea@1.0.0 (unchanged)" in run(*publish)[1]
+    on_disk(tmp_path, {"tree/tides/more.md": "More"})
+    code, output = run(*publish)
+    assert code == 1
+    assert "acme/sea@1.0.0 already exists with other content" in output
+
+
+def test_waiting_with_no_consumer_gives_up_and_says_why(run, catalog, monkeypatch):
+    monkeypatch.setattr(catalog, "drain", lambda: None)
+    code, output = run("publish", "tree", "--publisher", "acme", "--wait", "--timeout", "0")
+    assert (code, "is a worker or the function running?" in output) == (1, True)
+
+
+def test_a_failed_dispatch_does_not_leave_the_version_pending(run, monkeypatch):
+    async def down(*_, **__):
+        raise Unavailable("down")
+
+    monkeypatch.setattr(Client, "dispatch", down)
+    assert run("publish", "tree", "--publisher", "acme")[0] == "catalog: down"
+    assert run("status", "acme/tides@1.0.0", "--json")[1]["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        ("publish tree", "names no publisher; give one with --publisher"),
+        ("publish tree --publisher a/b", "the publisher 'a/b' must be"),
+        ("publish tree --publisher a --version next", "the version 'next' must look like 1.2.0"),
+        ("status tides", "PUBLISHER/NAME[@VERSION]"),
+        ("status acme/tides@1.0.0", "the catalog has no acme/tides@1.0.0"),
+        ("export acme site", "acme has published nothing"),
+        ("reindex acme", "acme has published nothing"),
+    ],
+)
+def test_a_mistake_is_one_line_and_stores_nothing(run, catalog, words, error):
+    assert error in run(*words.split())[0]
+    assert catalog.stored == {}
+
+
+def test_export_lists_each_packages_highest_version_within_what_installers_accept(run, catalog, tmp_path):
+    catalog.submit({"SKILL.md": skill("name: tides\ndescription: New")}, version="1.10.0")
+    catalog.submit({"SKILL.md": skill("name: tides\ndescription: Old")}, version="1.9.0")
+    catalog.submit({"SKILL.md": skill(f"name: x\ndescription: {'🌊' * 600}")}, name="Tides")
+    catalog.submit({"SKILL.md": skill()}, name="theirs", publisher="acme-labs")
+    catalog.submit({"a.md": lesson("Knots")}, name="sailing")
+    catalog.drain()
+    assert run("export", "acme", "site") == (0, "3 exported to site\n")
+
+    folder = tmp_path / "site/.well-known/agent-skills"
+    odd, tides = json.loads((folder / "index.json").read_text())["skills"]
+    assert (tides["name"], tides["description"]) == ("tides", "New")
+    assert (odd["name"][:6], odd["description"]) == ("tides-", "🌊" * 511 + "…")
+    assert tides["digest"] == f"sha256:{hashlib.sha256((folder / tides['url']).read_bytes()).hexdigest()}"
+    [course] = json.loads((tmp_path / "site/courses/index.json").read_text())["courses"]
+    assert (tmp_path / "site/courses" / course["url"]).is_file()
+
+
+def test_export_refuses_an_artifact_that_has_changed(run, catalog, tmp_path):
+    catalog.memory.store.objects[catalog.publish({"SKILL.md": skill()})["artifact"]] = b"other"
+    assert "has changed since acme/tides@1.0.0 was published" in run("export", "acme", "site")[0]
+    assert not [path for path in (tmp_path / "site").rglob("*") if path.is_file()]
+
+
+def test_reindex_rebuilds_a_lost_index(run, catalog, monkeypatch):
+    async def lose(entry):
+        pass
+
+    with monkeypatch.context() as patch:
+        patch.setattr(catalog.ports.index, "put", lose)
+        catalog.publish({"SKILL.md": skill()})
+        catalog.publish({"SKILL.md": skill(body="Neap")})
+    assert catalog.client.search("neap") == []
+    assert run("reindex", "--wait", "--json") == (0, {"packages": 1, "finished": True})
+    assert [hit.metadata["version"] for hit in catalog.client.search("neap")] == ["1.0.1"]

@@ -1,0 +1,62 @@
+import pytest
+
+from ackline import InvalidInput
+from jobs.catalog.sources import find_packages
+from tests.jobs.catalog.compiler.test_dojo import SKILL, course
+from tests.jobs.catalog.uploads import lesson, on_disk, skill, tarred
+
+
+def named(name):
+    return skill(f"name: {name}\ndescription: x")
+
+
+def found(folder, *paths):
+    return {str(source.path.relative_to(folder)): source.name for source in find_packages(paths or [folder])}
+
+
+def test_a_tree_gives_every_kind_of_package_under_its_own_name(tmp_path):
+    files = {
+        "README.md": "About",
+        "config.yaml": "title: not a course",
+        ".claude/skills/folder/SKILL.md": named("Own Name"),
+        ".claude/skills/folder/nested/SKILL.md": named("nested"),
+        ".claude/skills/folder/asset.zip": "",
+        "node_modules/x/SKILL.md": named("vendored"),
+        "Broken One/SKILL.md": "no front matter",
+        "sailing/episodes/1.md": lesson("A"),
+        "packed-1.2.tar.gz": tarred({"SKILL.md": named("packed")}),
+        "chinese/SKILL.md": named("潮汐"),
+        "dojo/skill.yaml": SKILL,
+        "dojo/course.json": course(),
+    }
+    assert found(on_disk(tmp_path, files)) == {
+        ".claude/skills/folder": "own-name",
+        "Broken One": "broken-one",
+        "sailing": "sailing",
+        "packed-1.2.tar.gz": "packed",
+        "chinese": "chinese",
+        "dojo/skill.yaml": "tides",
+        "dojo/course.json": "tides-course",
+    }
+
+
+def test_packages_that_claim_one_name_are_told_apart(tmp_path):
+    files = {f"{folder}/SKILL.md": named("pdf") for folder in ("a/pdf", "b/pdf", "reader")}
+    assert found(on_disk(tmp_path, files)) == {"a/pdf": "pdf", "b/pdf": "b-pdf", "reader": "reader"}
+
+
+def test_versions_of_one_dojo_package_share_its_name(tmp_path):
+    on_disk(tmp_path, {"old/skill.yaml": SKILL, "new/skill.yaml": SKILL.replace("1.10", "2.0")})
+    assert [source.release().label for source in find_packages([tmp_path])] == ["acme/tides@2.0", "acme/tides@1.10"]
+
+
+def test_a_package_that_is_given_twice_or_linked_is_found_once(tmp_path):
+    on_disk(tmp_path, {"real/SKILL.md": skill(), "links/README.md": ""})
+    (tmp_path / "links/tides").symlink_to(tmp_path / "real")
+    assert found(tmp_path, tmp_path / "links", tmp_path / "real") == {"links/tides": "tides"}
+
+
+@pytest.mark.parametrize(("path", "error"), [("gone", "there is no file or folder"), (".", "there is no package in")])
+def test_a_path_with_no_package_is_an_error(tmp_path, path, error):
+    with pytest.raises(InvalidInput, match=error):
+        find_packages([tmp_path / path])
