@@ -29,7 +29,8 @@ _HOMES = {
     "ackline.producer.bulk": ("Dispatch", "DispatchIncomplete", "Fate", "Tally"),
     "ackline.protocol.artifacts": ("Artifact", "Artifacts"),
     "ackline.tick.schedule": ("Schedule",),
-    "ackline.worker.claims": ("JobLease", "LeaseClient"),
+    "ackline.worker.claims": ("LeaseClient",),
+    "ackline.worker.job_lease": ("JobLease",),
     "ackline.worker.worker": ("Worker", "WorkerStuck"),
 }
 
@@ -65,8 +66,8 @@ if TYPE_CHECKING:
     from ackline.protocol.artifacts import Artifact as Artifact
     from ackline.protocol.artifacts import Artifacts as Artifacts
     from ackline.tick.schedule import Schedule as Schedule
-    from ackline.worker.claims import JobLease as JobLease
     from ackline.worker.claims import LeaseClient as LeaseClient
+    from ackline.worker.job_lease import JobLease as JobLease
     from ackline.worker.worker import Worker as Worker
     from ackline.worker.worker import WorkerStuck as WorkerStuck
 else:

@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
 from datetime import datetime
 from random import Random
 from typing import Any, Self, TypeVar, Unpack
@@ -20,6 +21,7 @@ from ackline.functions.consumer import consume
 from ackline.model import limits
 from ackline.model.duration import Duration, moment, seconds, timestamp
 from ackline.model.envelope import Envelope
+from ackline.model.errors import AcklineError
 from ackline.model.info import JobInfo, JobRef
 from ackline.model.message import Attributes
 from ackline.model.outcome import ACK
@@ -148,6 +150,9 @@ class Sandbox:
         return background.submit(work).result()
 
     async def _drain(self) -> None:
+        pauses = self._runtime.link.pauses
+        with suppress(AcklineError):  # on a clock that stands still, the consumer's copy would never go stale
+            pauses.active = frozenset((await pauses.read()).active)
         for _ in range(_ROUNDS):
             await self._runtime.tick.run(self._allowed)
             ran = [await self._poll(queue) for queue in map(self.ports.stack.queue, self._lanes)]
