@@ -96,7 +96,7 @@ def bad_day(random):
             sandbox.dispatch(ResizeImage(key=f"uploads/{random.getrandbits(32):08x}.png"), priority="low")
         for _ in range(random.randrange(3, 12) if 7 < hour < 12 else 0):
             sandbox.send({"type": "invoices.send"})
-        sandbox.advance("1h")
+        sandbox.advance("1h" if hour < 22 else "30m")
     for hours in range(1, 40):
         sandbox.dispatch(BuildReport(), delay=f"{hours}h")
     return sandbox
@@ -108,11 +108,11 @@ def _run_for_a_while(sandbox, random):
     for step in range(60):
         for lane, level in (("default", 160 - abs(step - 38) * 3.6), ("low", 20 + step), ("high", 12)):
             queue = link.stack.queue(lane)
-            taken = queues.take(queue, 1000, 60)
-            for delivery in taken:
-                background.submit(queues.delete(queue, [delivery.receipt])).result()
-            for _ in range(int(level) + random.randrange(9)):
+            change = int(level) + random.randrange(9) - len(queues.messages(queue))
+            for _ in range(change):
                 queues.add(queue, BuildReport().model_dump_json())
+            for delivery in queues.take(queue, -change, 60) if change < 0 else ():
+                background.submit(queues.delete(queue, [delivery.receipt])).result()
         sandbox._now += 10
         yield
     queues.take(link.stack.queue("default"), 14, 600)

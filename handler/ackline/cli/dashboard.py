@@ -50,4 +50,4 @@ def _listening(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise InvalidInput(f"can't listen on {host} port {port}: {error.strerror}; try another --port") from None
+        raise InvalidInput(f"can't listen on {host} port {port}: {error.strerror}; check --host and --port") from None

@@ -39,7 +39,7 @@ PausedLane = Annotated[str | None, typer.Option("--lane", metavar="LANE", help="
 
 @commands.command()
 def status(stack: StackOption = None, as_json: JsonOption = False) -> None:
-    """Show lanes, waiting and dead jobs, pauses, workers and the last tick."""
+    """Show lanes, dead letters, pauses, workers and the last tick."""
     from ackline.cli import reports
 
     (print_json if as_json else reports.status)(operate(stack, lambda operator: operator.status()))
@@ -157,7 +157,7 @@ def cleanup(
     stack: StackOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Delete finished jobs by state and age, or clear the whole stack."""
+    """Delete old finished jobs, or clear the whole stack."""
     from ackline.oncall.pacing import checked_rate
 
     if everything and not state and older_than is None:

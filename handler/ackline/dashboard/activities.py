@@ -55,7 +55,7 @@ class Activities:
         activity.task.add_done_callback(lambda _: self._changed())
         await asyncio.wait([activity.task], timeout=_ANSWER_WITHIN)
         self._changed()
-        if not activity.running:
+        if not activity.running and not activity.task.cancelled():
             activity.task.result()
         return activity
 
@@ -65,7 +65,7 @@ class Activities:
 
     async def stop(self, id: str | None = None) -> None:
         """One, or all. Every operation can be interrupted, and run again."""
-        tasks = [activity.task for activity in self._all.values() if id in (None, activity.id)]
+        tasks = [activity.task for activity in self.shown(None) if id in (None, activity.id)]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

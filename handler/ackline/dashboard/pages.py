@@ -117,6 +117,7 @@ class Pages:
             fields=fields,
             filters=filters,
             selection=selection,
+            sample=await self._watch.find(selection.ids[-1]) if selection else None,
             types=Counter(target.type for target in selection).most_common(10),
             rate=DEFAULT_RATE,
         )

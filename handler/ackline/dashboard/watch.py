@@ -66,7 +66,7 @@ class Watch(Operator):
             self._sampler = asyncio.create_task(self._sample())
 
     async def close(self) -> None:
-        if self._sampler:
+        if self._sampler and not self._sampler.done():
             self._sampler.cancel()
             await asyncio.wait([self._sampler])
         await super().close()

@@ -51,7 +51,7 @@ def utc(at: datetime) -> str:
 def relative(at: datetime, now: datetime) -> str:
     gap = (now - at).total_seconds()
     if abs(gap) < 1:
-        return "now"
+        return "just now"
     length = re.sub(r"\.\d", "", describe(abs(gap)))
     return f"{length} ago" if gap > 0 else f"in {length}"
 

@@ -60,7 +60,7 @@ function inUse(region) {
     (!selection.isCollapsed && region.contains(selection.anchorNode)) ||
     one(":checked[type=checkbox], :active", region) ||
     all("input:not([type=checkbox]), textarea", region).some(edited) ||
-    all("pre", region).some((block) => block.scrollTop)
+    all("pre", region).some((block) => block.scrollTop || block.scrollLeft)
   );
 }
 

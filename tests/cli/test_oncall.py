@@ -1,0 +1,182 @@
+import io
+import json
+import shlex
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from ackline import Operator
+from ackline.cli.root import run
+from ackline.oncall import pausing
+from tests.support.work import Rig, Work
+
+ACTIVE = "\x1b]0;title\x07\x1b[2J[bold]x[/bold]\u202e\r"
+
+
+class Ran(NamedTuple):
+    out: str
+    err: str
+    exit: object  # 0, or the message that the process would end with
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def rig():
+    with Rig(attempts=2, backoff=0) as rig:
+        yield rig
+
+
+@pytest.fixture
+def ackline(rig, monkeypatch, capsys):
+    """Runs the command in this process, on the rig's stack."""
+    monkeypatch.setattr("ackline.operator.Operator", lambda stack: Operator(rig.ports))
+    monkeypatch.setattr(pausing, "NEWS_TRAVELS", 0)
+    monkeypatch.setenv("ACKLINE_STACK", "test")
+
+    def ackline(line, *more, typed=""):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["ackline", *shlex.split(line), *more])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
+        with pytest.raises(SystemExit) as ended:
+            run()
+        return Ran(*capsys.readouterr(), ended.value.code)
+
+    return ackline
+
+
+@pytest.fixture
+def ids(rig):
+    """Three that fail until they are replayed, and one that is rejected."""
+    ids = [rig.put(f"job{n}", *[f"fail order {n} is locked"] * 2, "ok").id for n in range(3)]
+    rig.advance(1)
+    ids.append(rig.put("bad", "reject no such user").id)
+    rig.drain()
+    return ids
+
+
+def states(rig, ids):
+    return [job and job.state for job in map(rig.client.find, ids)]
+
+
+def test_from_summary_to_cause_to_replay(rig, ackline, ids):
+    summary = ackline("dead summary --since 1h").out
+    assert "4 dead letters, 2 causes" in summary
+    assert "ValueError: order * is locked" in summary
+    hints = {line.split()[0]: line.split(None, 1)[1] for line in reversed(summary.splitlines()) if line.strip()}
+
+    shown = ackline("dead show", hints["sample"]).out
+    assert all(part in shown for part in ('"type": "work"', "Traceback (most recent call last)", "  1. ", "  2. "))
+
+    assert hints["replay"].startswith("ackline dead replay --since 1h --cause ")
+    replayed = ackline(hints["replay"].removeprefix("ackline"), typed="y\n")
+    assert 'Replay 3 jobs (3 work) on stack "test"?' in replayed.err
+    assert replayed.out == "Replayed 3 jobs.\n"
+    rig.drain()
+    assert states(rig, ids) == ["succeeded"] * 3 + ["dead"]
+
+
+@pytest.mark.parametrize("command", ["dead replay --all", "dead discard --all", "cleanup --state dead --older-than 0s"])
+def test_a_bulk_change_needs_a_yes_and_a_dry_run_changes_nothing(rig, ackline, ids, command):
+    for typed in ("", "n\n", "\n"):
+        assert "pass --yes" in ackline(command, typed=typed).exit
+    assert ids[0] in ackline(command, "--dry-run", "--yes").out
+    assert set(ackline(command, "--dry-run", "--json").json["ids"]) == set(ids)
+    assert states(rig, ids) == ["dead"] * 4
+
+    assert ackline(command, "--yes", "--json").json == {"selected": 4, "done": 4, "skipped": 0}
+    assert ackline(command).out == "No jobs match.\n"
+
+
+@pytest.mark.parametrize(
+    "line, complaint",
+    [
+        ("dead discard --yes", "say which jobs"),
+        ("dead discard --yes --type ''", "type filter is empty"),
+        ("dead replay x --all", "say which jobs"),
+        ("dead replay nobody", "has no job nobody"),
+        ("dead replay --all --rate 0", "rate is jobs a second"),
+        ("dead replay --all --payload {}", "one job"),
+        ("job cancel nobody", "has no job nobody"),
+        ("job show nobody", "has no job nobody"),
+        ("pause", "a job type or a lane"),
+        ("pause default", "pass --lane default"),
+        ("cleanup --yes", "give --state and --older-than"),
+        ("cleanup --all --state dead --yes", "give --state and --older-than"),
+        ("cleanup --all --yes", "confirm with its name"),
+        ("dashboard --host 0.0.0.0", "ACKLINE_DASHBOARD_PASSWORD"),
+        ("dashboard --allow-host ops.example.com", "ACKLINE_DASHBOARD_PASSWORD"),
+    ],
+)
+def test_a_mistake_is_explained_and_changes_nothing(rig, ackline, ids, line, complaint, monkeypatch):
+    monkeypatch.setattr("ackline.cli.dashboard._listening", lambda *_: pytest.fail("it went on to listen"))
+    assert complaint in ackline(line).exit
+    assert states(rig, ids) == ["dead"] * 4
+
+
+def test_a_list_is_paged(ackline, ids):
+    first = ackline("dead list --limit 1")
+    assert ids[3] in first.out
+    rest = ackline("dead list --json --after", first.err.split()[-1]).json
+    assert ({job["id"] for job in rest["jobs"]}, rest["next"]) == (set(ids[:3]), None)
+
+
+@pytest.mark.parametrize("way", ["argument", "file", "stdin"])
+def test_a_corrected_payload(rig, ackline, ids, tmp_path, way):
+    text = Work(name="fixé").model_dump_json(indent=2)
+    (file := tmp_path / "fixed.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    given = {"argument": text, "file": str(file), "stdin": "-"}[way]
+    assert ackline("dead replay", ids[3], "--payload", given, typed=text).exit == 0
+    rig.drain()
+    assert rig.finished == ["fixé"]
+    assert "is not dead: its state is succeeded" in ackline("dead show", ids[3]).exit
+
+
+def test_an_export_is_json_lines_and_never_overwrites_or_leaves_half_a_file(ackline, ids, tmp_path):
+    file = tmp_path / "dead.jsonl"
+    assert "reason must be" in ackline("dead export --reason x -o", str(file)).exit
+    assert ackline("dead export --reason exhausted -o", str(file)).err == "Exported 3 dead letters.\n"
+    assert "exists" in ackline("dead export -o", str(file)).exit
+    assert file.read_text() == ackline("dead export --reason exhausted").out
+    lines = [json.loads(line) for line in file.read_text().splitlines()]
+    assert {(line["version"], line["id"], line["payload"]["type"]) for line in lines} == {
+        (1, i, "work") for i in ids[:3]
+    }
+
+
+def test_pause_list_cancel_and_resume(rig, ackline):
+    assert ackline("pause work").exit == 0
+    kept, dropped = rig.put("kept").id, rig.put("dropped").id
+    rig.drain()
+    assert "type work since" in ackline("status").out
+    assert ackline("status --json").json["waiting"] == {"count": 2, "more": False}
+    assert kept in ackline("job list --type work").out
+    assert ackline("job cancel", dropped).exit == 0
+    assert ackline("job show --json", dropped).json["state"] == "cancelled"
+    assert ackline("resume --type work").out == "Resumed type work. Released 1 job.\n"
+    rig.skip(5)  # consumers hear within seconds
+    rig.drain()
+    assert rig.finished == ["kept"]
+
+
+@pytest.mark.parametrize("line", ["dead list", "dead summary", "dead show ID", "job show ID", "events --limit 2"])
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_jobs_text_stays_text(rig, ackline, line, flags):
+    rig.send(ACTIVE, lane="events")
+    rig.dispatch(Work(script=[f"reject {ACTIVE}"], data=ACTIVE), job_id="ID", metadata={ACTIVE: ACTIVE})
+    rig.drain()
+    out = ackline(line, *flags).out
+    assert "[bold]x[/bold]" in out
+    assert not set(out) & set("\x1b\x07\u202e\r")
+
+
+def test_the_real_command_reaches_a_stack_with_none_of_its_code(rig, live, tmp_path):
+    id = live.send({"type": "gone"})
+    live.invoke(rig.app.lambda_handler)
+    command = [sys.executable, "-m", "ackline", "dead", "replay", id]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert (done.stdout, done.stderr, live.depth()) == ("Replayed 1 job.\n", "", 1)

@@ -1,0 +1,42 @@
+import httpx
+import pytest
+
+from ackline.dashboard import Dashboard
+from ackline.oncall import pausing
+from tests.support.work import Rig
+
+
+@pytest.fixture
+def rig(monkeypatch):
+    monkeypatch.setattr(pausing, "NEWS_TRAVELS", 0)
+    with Rig(attempts=1) as rig:
+        yield rig
+
+
+@pytest.fixture
+async def open_dashboard(rig, monkeypatch):
+    """Gives a client that calls the app directly, with no socket. `within` wraps it in another app."""
+    monkeypatch.setattr("ackline.dashboard.activities._ANSWER_WITHIN", 60)
+    opened = []
+
+    def open_dashboard(within=lambda app: app, **options):
+        opened.append(Dashboard(rig.ports, **options or {"no_auth": True}))
+        transport = httpx.ASGITransport(within(opened[-1]))
+        return httpx.AsyncClient(transport=transport, base_url="http://localhost:8470", follow_redirects=True)
+
+    yield open_dashboard
+    for dashboard in opened:
+        await dashboard.__aexit__()
+
+
+@pytest.fixture
+def web(open_dashboard):
+    return open_dashboard()
+
+
+@pytest.fixture
+def dead(rig):
+    """The id of a dead job that succeeds when it is replayed."""
+    id = rig.put("job", "fail order 7 is locked", "ok").id
+    rig.drain()
+    return id

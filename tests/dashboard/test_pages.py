@@ -1,0 +1,153 @@
+import html
+import re
+
+import pytest
+from starlette.applications import Starlette
+from starlette.routing import Mount
+
+from ackline import Refused, Schedule
+from ackline.dashboard import charts
+from ackline.dashboard.timeline import timeline
+from ackline.protocol.workers import RunningJob, WorkerInfo, worker_records
+from tests.support.work import Outage, Rig, Work
+
+MARKUP = "</textarea><script>alert(1)</script>\"'><img src=x>{{ 7*7 }}&../"
+
+
+def links(page):
+    return [html.unescape(link) for link in re.findall(r'<(?:a|link|script|img)\b[^>]*(?:href|src)="([^"#]+)"', page)]
+
+
+def hidden_fields(page):
+    return {name: html.unescape(value) for name, value in re.findall(r'"hidden" name="(\w+)" value="([^"]*)"', page)}
+
+
+async def test_every_link_works_under_a_mount_and_others_text_is_never_markup(rig, open_dashboard):
+    rig.dispatch(Work(script=[f"fail {MARKUP}"], data=MARKUP), job_id=MARKUP, metadata={MARKUP: MARKUP})
+    rig.dispatch({"type": MARKUP}, delay="1d")
+    rig.send(MARKUP, attributes={"a": {"DataType": "String", "StringValue": MARKUP}})
+    rig.drain()
+    times = {"started_at": rig.now.timestamp(), "seen_at": rig.now.timestamp()}
+    jobs = (RunningJob(MARKUP, MARKUP, "low", 1, rig.now.timestamp()),)
+    worker = WorkerInfo(id="w", host=MARKUP, pid=1, lanes=("low",), slots=2, busy=1, jobs=jobs, **times)
+    await worker_records(rig.ports).change("w", lambda _: worker)
+    web = open_dashboard(lambda app: Starlette(routes=[Mount("/ops/jobs", app)]))
+    await web.post("/ops/jobs/pause", data={"type": MARKUP})
+
+    left, seen = ["/ops/jobs"], set()
+    while left:
+        page = (await web.get(left.pop())).raise_for_status().text
+        assert "<script>alert" not in page
+        assert "<img src=x" not in page
+        new = set(links(page)) - seen
+        assert all(link.startswith("/ops/jobs/") for link in new)
+        seen |= new
+        left += new
+    assert {"job", "confirm", "correct", "workers"} <= {re.split("[/?]", link)[3] for link in seen}
+
+
+async def test_a_confirmed_replay_takes_only_what_was_counted(rig, web, dead):
+    rig.put("other", "reject no")
+    rig.advance(10)
+    page = (await web.get("/confirm?action=replay&all=1&error=locked&since=1m")).text
+    assert "Replay 1 job?" in page
+    rig.advance("5m")
+    late = rig.put("late", "fail order 8 is locked").id
+    rig.drain()
+
+    assert "Replayed 1 job." in (await web.post("/replay", data=hidden_fields(page))).text
+    assert [rig.find(id).state for id in (dead, late)] == ["queued", "dead"]
+
+
+async def test_a_bad_correction_keeps_what_was_typed(rig, web, dead):
+    reply = await web.post("/correct", data={"id": dead, "payload": '{"type": "work", oops}'})
+    assert (reply.status_code, "oops}</textarea>" in reply.text, "not JSON" in reply.text) == (400, True, True)
+    await web.post("/correct", data={"id": dead, "payload": '{"type": "work",\r\n "name": "fixed"}'})
+    rig.drain()
+    assert rig.finished == ["fixed"]
+
+
+async def test_send_cancel_and_discard(rig, web, dead):
+    form = {"payload": '{"type": "work"}', "lane": "low", "delay": "1h", "group": "", "job_id": "mine"}
+    assert "Sent the job." in (await web.post("/send", data=form)).text
+    assert (rig.find("mine").lane, rig.find("mine").state) == ("low", "scheduled")
+    assert "yours was ignored" in (await web.post("/send", data=form)).text
+    assert (await web.post("/send", data=form | {"delay": "soon"})).status_code == 400
+
+    await web.post("/cancel", data={"id": "mine"})
+    assert rig.find("mine").state == "cancelled"
+    assert "Discarded 1 job." in (await web.post("/discard", data={"id": dead})).text
+    assert rig.client.find(dead) is None
+
+
+async def test_pause_and_resume(rig, web):
+    assert "Resume lane default" in (await web.post("/pause", data={"lane": "default"})).text
+    rig.put("job")
+    rig.drain()
+    assert "on resume" in (await web.get("/waiting?lane=default")).text
+    assert "Released 1 job." in (await web.post("/resume", data={"lane": "default"})).text
+
+
+@pytest.mark.parametrize(
+    "method, path, status, complaint",
+    [
+        ("GET", "/job?id=nobody", 404, "has no job nobody"),
+        ("GET", "/job", 400, "printable characters"),
+        ("GET", "/nowhere", 404, "no such page"),
+        ("GET", "/static/nowhere.css", 404, 'href="/static/frame.css"'),
+        ("GET", "/dead?since=soon", 400, "how long ago"),
+        ("GET", "/?span=1y", 400, "span must be"),
+        ("GET", "/confirm?action=discard", 400, "no jobs are selected"),
+        ("POST", "/discard", 400, "no jobs are selected"),
+        ("POST", "/pause", 400, "a job type or a lane"),
+    ],
+)
+async def test_a_mistake_gets_a_page_that_explains_it(web, method, path, status, complaint):
+    reply = await web.request(method, path)
+    assert (reply.status_code, complaint in reply.text) == (status, True)
+
+
+async def test_a_refusal_from_aws_gets_a_page_too(rig, web):
+    with Outage(rig.memory.ledger, "shelf", error=Refused):
+        assert (await web.get("/")).status_code == 502
+    assert (await web.get("/")).status_code == 200
+
+
+async def test_many_dead_letters_are_not_read_again_for_each_page_but_are_after_a_change(rig, web, dead, monkeypatch):
+    monkeypatch.setattr("ackline.dashboard.watch._ROWS_A_SECOND", 1)
+    await web.get("/")
+    with Outage(rig.memory.ledger, "shelf", error=Refused):
+        assert "order 7 is locked" in (await web.get("/causes")).text
+    await web.post("/discard", data={"id": dead})
+    assert "No dead letters" in (await web.get("/causes")).text
+
+
+class TestSchedules:
+    @pytest.fixture
+    def rig(self):
+        with Rig(schedules=[Schedule(Work(), cron="0 6 1 1 *", name="new-year")]) as rig:
+            yield rig
+
+    async def test_they_appear_after_a_tick(self, rig, web):
+        assert "No tick has run" in (await web.get("/schedules")).text
+        rig.drain()
+        assert "new-year" in (await web.get("/schedules")).text
+
+
+async def test_a_timeline_tells_of_each_attempt_and_replay(rig, web):
+    id = rig.put("job", "fail", "fail", "fail", "fail", "ok", attempts=2, backoff=1).id
+    for _ in range(2):
+        rig.advance(5)
+        await web.post("/replay", data={"id": id})
+    rig.drain()
+    failures = ["Attempt 1 failed after 0ms", "Attempt 2 failed after 0ms", "Replayed"]
+    assert [step.title for step in timeline(rig.find(id))] == ["Created", *failures * 2, "Attempt 1 succeeded"]
+
+
+def test_a_chart_counts_each_death_in_its_own_bar():
+    hour, now = 3600, 1000.5 * 3600
+    deaths = [(now, "a"), (now - 60, "b"), (now - 60, "rare"), (now - 2 * hour, "a"), (now - 25 * hour, "a")]
+    chart = charts.deaths(deaths, ["a", "b"], charts.SPANS["24h"], now)
+    assert [bar.total for bar in chart.bars] == [1, 3]
+    assert [tick.label for tick in chart.up] == ["0", "2", "4"]
+    assert [tuple(part) for part in chart.bars[1].segments] == [(0, 75, 25), (1, 50, 25), (2, 25, 25)]
