@@ -80,6 +80,7 @@ def test_every_way_of_writing_two_payloads_sends_the_same(rig, tmp_path, text, s
         (b'{"type": "work",, }', "not valid JSON: expecting property name enclosed in double quotes at column 17"),
         (b'{"type": "work"', "not valid JSON: expecting ',' delimiter at line 4, column 1"),
         (b'{"type": "wo', "not valid JSON: a string is never closed"),
+        (b"// March", "not valid JSON: expecting value at column 1, where it has '// March'"),
         (b'{"name": "x"}', 'the payload needs a "type"'),
         (b'"work"', "a payload is a JSON object"),
         (b'{"type": "work", "data": NaN}', "not valid JSON: it has no NaN"),
@@ -107,6 +108,10 @@ def test_lines_are_counted_across_a_long_indented_array(rig):
 def test_a_file_cut_short_is_refused(rig):
     assert "array that starts here is never closed" in str(send(f"[{A},\n{B}\n", fails=InvalidInput).exception)
     assert "payload that starts here is never closed" in str(send(f"{A}\n{B[:-1]}", fails=InvalidInput).exception)
+
+
+def test_empty_input_is_refused(rig):
+    assert "holds no payload" in str(send(stdin="\n", fails=InvalidInput).exception)
 
 
 def test_a_missing_file_is_named(rig):

@@ -1,23 +1,23 @@
 """Search results, as `search` and `demo` show them."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
-from rich.console import Group
-from rich.padding import Padding
 from rich.text import Text
 
 from ackline.cli.terminal import inert
 from ackline.model.search import Hit
 
 
-def listing(hits: Sequence[Hit]) -> Group:
-    parts: list[Text | Padding] = []
+def listing(hits: Sequence[Hit], width: int) -> Iterator[Text]:
+    """Lines: each hit's title and key, then the first line of its text."""
     for rank, hit in enumerate(hits, 1):
-        title = _line(hit.title or hit.key)
-        parts.append(Text.assemble(f"{rank}. ", (title, "bold"), (f"  {_line(hit.key)}" if hit.title else "", "dim")))
-        parts.append(Padding(Text(_line(hit.excerpt)), (0, 0, 0, len(f"{rank}. ")), expand=False))
-    return Group(*parts)
+        number, key = f"{rank}. ", _first_line(hit.key)
+        title = _first_line(hit.title)
+        yield Text.assemble(number, (title or key, "bold"), (f"  {key}" if title else "", "dim"))
+        for line in textwrap.wrap(_first_line(hit.excerpt), max(20, width - len(number))):
+            yield Text(" " * len(number) + line)
 
 
-def _line(text: str) -> str:
-    return inert(" ".join(text.split()))
+def _first_line(text: str) -> str:
+    return inert(text.strip().partition("\n")[0].rstrip())

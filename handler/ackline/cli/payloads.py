@@ -29,9 +29,12 @@ class Place(NamedTuple):
         return f"{self.source}, line {self.line}"
 
 
-def read(argument: str) -> Iterator[tuple[Place, str]]:
-    """Each payload's place and JSON, from literal JSON, a file's name or "-". The first bad one raises."""
-    name, stream = _opened(argument)
+def read(argument: str, number: int = 1) -> Iterator[tuple[Place, str]]:
+    """Each payload's place and JSON, from literal JSON, a file's name or "-". The first bad one raises.
+
+    Literal JSON has no name, so it goes by `number`, its position among the arguments.
+    """
+    name, stream = _opened(argument, number)
     with io.TextIOWrapper(stream, encoding="utf-8", errors="surrogateescape") as text:
         for place, value in _Reader(name, text):
             if not isinstance(value, dict):
@@ -43,14 +46,14 @@ def read(argument: str) -> Iterator[tuple[Place, str]]:
             yield place, body
 
 
-def _opened(argument: str) -> tuple[str, IO[bytes]]:
+def _opened(argument: str, number: int) -> tuple[str, IO[bytes]]:
     if argument == STDIN:
         return "standard input", sys.stdin.buffer
     try:
         return argument, Path(argument).open("rb")
     except OSError as error:
         if argument.lstrip("\ufeff \t\r\n").startswith(("{", "[")):
-            return "argument", io.BytesIO(argument.encode(errors="surrogateescape"))
+            return f"argument {number}", io.BytesIO(argument.encode(errors="surrogateescape"))
         raise InvalidInput(
             f"{argument} is neither a JSON object nor a file that can be read ({error.strerror})"
         ) from None
@@ -112,8 +115,10 @@ class _Reader:
     def _describe(self, error: json.JSONDecodeError) -> str:
         line = self._place(error.pos).line
         where = f"column {error.colno}" if line == self._line else f"line {line}, column {error.colno}"
-        cause = "A string is never closed" if self._buffer[error.pos] == "\n" else error.msg.removesuffix(" at")
-        return f"not valid JSON: {cause[0].lower()}{cause[1:]} at {where}"
+        if not (found := self._buffer[error.pos : error.pos + 20].partition("\n")[0]):
+            return f"not valid JSON: a string is never closed at {where}"
+        cause = error.msg.removesuffix(" at")
+        return f"not valid JSON: {cause[0].lower()}{cause[1:]} at {where}, where it has {found!r}"
 
     def _peek(self) -> str:
         """The next character that isn't blank, or nothing at the end."""

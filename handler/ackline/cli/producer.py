@@ -122,8 +122,11 @@ def search(
         hits = client.search(" ".join(query), limit)
     if as_json:
         print_json(hits)
+    elif not hits:
+        print(inert(f'Nothing matches "{" ".join(query)}".'))
     else:
-        console().print(listing(hits) if hits else inert(f'Nothing matches "{" ".join(query)}".'))
+        terminal = console()
+        terminal.print(*listing(hits, terminal.width), sep="\n", soft_wrap=True)
 
 
 class Subject(StrEnum):

@@ -52,12 +52,14 @@ def _check(arguments: Sequence[str], spool: IO[str]) -> int:
     """A mistake is found before anything is sent, so that mending it and sending again repeats no job."""
     total = 0
     try:
-        for argument in arguments:
-            for place, body in payloads.read(argument):
+        for number, argument in enumerate(arguments, 1):
+            for place, body in payloads.read(argument, number):
                 spool.write(f"{json.dumps(place)}\t{body}\n")
                 total += 1
     except InvalidInput as error:
         raise InvalidInput(f"{error}. Nothing was sent.") from None
+    if not total:  # what a failed export leaves
+        raise InvalidInput("the input holds no payload. Nothing was sent.")
     return total
 
 
@@ -82,7 +84,7 @@ class _Sending:
                     await self._await_all(self._wait)
         if self._failures or self._untried:
             raise AcklineError("\n".join(self._account()))
-        if self._total != 1:
+        if self._total > 1:
             print(f"{self._summary()}.", file=sys.stderr)
         if self._wait is not None and (others := self._total - self._counts["succeeded"]):
             raise AcklineError(self._why_not(others))

@@ -1,6 +1,7 @@
 """Creating a stack's queues, table and bucket on an emulator."""
 
 import json
+from functools import cache
 from typing import Any
 
 import botocore.session
@@ -18,15 +19,19 @@ ACCOUNT = "123456789012"  # moto's
 def create_stack(
     endpoint: str, stack: Stack, lanes: tuple[str, ...] = LANES, visibility: int = 6 * FUNCTION_TIMEOUT
 ) -> None:
-    session = botocore.session.get_session()
+    _create_queues(client_for("sqs", endpoint), stack, lanes, visibility)
+    _create_table(client_for("dynamodb", endpoint), stack)
+    client_for("s3", endpoint).create_bucket(Bucket=stack.bucket or f"{stack.name}-artifacts-{ACCOUNT}-{REGION}")
 
-    def client(service: str) -> Any:
-        credentials = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing"}
-        return session.create_client(service, REGION, endpoint_url=endpoint, **credentials)
 
-    _create_queues(client("sqs"), stack, lanes, visibility)
-    _create_table(client("dynamodb"), stack)
-    client("s3").create_bucket(Bucket=stack.bucket or f"{stack.name}-artifacts-{ACCOUNT}-{REGION}")
+@cache
+def client_for(service: str, endpoint: str) -> Any:
+    """A botocore client for an emulator."""
+    credentials = {"aws_access_key_id": "testing", "aws_secret_access_key": "testing"}
+    return _session().create_client(service, REGION, endpoint_url=endpoint, **credentials)
+
+
+_session = cache(botocore.session.get_session)
 
 
 def _create_queues(sqs: Any, stack: Stack, lanes: tuple[str, ...], visibility: int) -> None:

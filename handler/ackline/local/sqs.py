@@ -11,6 +11,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from ackline.model.stack import queue_name
@@ -25,6 +26,9 @@ class SerialSqs:
     """A WSGI application round moto's, for SQS's JSON protocol."""
 
     def __init__(self, moto: WSGIApplication) -> None:
+        from moto.sqs.models import SQSBackend
+
+        SQSBackend.is_message_valid_based_on_retention_period = _is_retained  # type: ignore[method-assign, assignment]
         self._moto = moto
         self._lock = threading.Lock()
         self._changed: defaultdict[str, threading.Condition] = defaultdict(lambda: threading.Condition(self._lock))
@@ -54,6 +58,12 @@ class SerialSqs:
             if not receiving:
                 changed.notify_all()
         return reply(environ, start_response)
+
+
+def _is_retained(backend: Any, queue: str, message: Any) -> bool:
+    """moto's own check counts the whole queue a dozen times for each message, which makes a deep queue crawl."""
+    kept_for = float(backend.get_queue(queue).message_retention_period)
+    return bool(time.time() < message.sent_timestamp / 1000 + kept_for)
 
 
 def _hung_up(client: socket.socket) -> bool:

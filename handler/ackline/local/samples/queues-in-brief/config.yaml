@@ -1,0 +1,4 @@
+title: Queues in brief
+episodes:
+  - delivery.md
+  - dead-letters.md
