@@ -11,6 +11,7 @@ from aiobotocore.config import AioConfig
 from aiobotocore.session import get_session
 from botocore import exceptions as sdk
 
+from ackline.adapters.aws.models import quicker
 from ackline.adapters.aws.shortcut import Shortcut
 from ackline.model.errors import AcklineError, Refused, Unavailable
 
@@ -57,6 +58,7 @@ class Session:
 
     def __init__(self) -> None:
         self._session = get_session()
+        self._session.register_component("data_loader", quicker(self._session.get_component("data_loader")))
         self._clients: dict[str, Any] = {}
         self._opening = asyncio.Lock()
         self._open = AsyncExitStack()
