@@ -66,7 +66,7 @@ class Attempt:
         shift, own = self.shift, route.terms.timeout
         # A slow ledger or a blocked loop can use up the time that the first wave is charged for.
         first_wave = first_wave and shift.remaining() >= shift.length / 2
-        if self.abandoned or self.lease.lapsed or not shift.fits(None if first_wave else own):
+        if self.abandoned or not shift.fits(None if first_wave else own):
             return Refunded(owed=True, suspect=self._suspect)
         timeout = shift.timeout(own)
         self.route, self.attributes, self.ends_at = route, attributes, shift.loop.time() + timeout
@@ -148,6 +148,8 @@ class Attempt:
     async def _handle(self, content: Payload) -> Outcome:
         job, terms = self.route
         lease = self.lease
+        if lease.lapsed or not self.shift.fits(None):  # the claim was slow, or the loop has been blocked since
+            return Refunded(owed=True, suspect=self._suspect)
         trace = lease.stored.trace if lease.stored else lease.arrival.trace
         self.labels = labels(lease.arrival.id, content.type, lease.attempt, trace)
         label_this_task(**self.labels)
