@@ -1,5 +1,6 @@
 """The commands, gathered, and the one place where their errors become messages."""
 
+import io
 import sys
 
 import typer
@@ -21,6 +22,8 @@ for group in (local, deploy, worker, producer, oncall, dashboard):
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         root(prog_name="ackline")
     except AcklineError as error:
