@@ -4,7 +4,7 @@ import gzip
 from pathlib import Path
 from typing import Any
 
-from botocore.loaders import JSONFileLoader, Loader
+from botocore.loaders import JSONFileLoader, Loader, create_loader
 from pydantic_core import from_json
 
 
@@ -19,6 +19,7 @@ class _PlainJson(JSONFileLoader):  # type: ignore[misc]
         return None
 
 
-def quicker(usual: Any) -> Any:
-    """A loader that looks where `usual` does."""
-    return Loader(list(usual.search_paths), _PlainJson(), include_default_search_paths=False)
+def loader_for(session: Any) -> Any:
+    """It looks wherever the session's own would, AWS_DATA_PATH included."""
+    usual = create_loader(session.get_config_variable("data_path"))
+    return Loader(usual.search_paths, _PlainJson(), include_default_search_paths=False)

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -11,7 +12,7 @@ from aiobotocore.config import AioConfig
 from aiobotocore.session import get_session
 from botocore import exceptions as sdk
 
-from ackline.adapters.aws.models import quicker
+from ackline.adapters.aws.models import loader_for
 from ackline.adapters.aws.shortcut import Shortcut
 from ackline.model.errors import AcklineError, Refused, Unavailable
 
@@ -58,7 +59,7 @@ class Session:
 
     def __init__(self) -> None:
         self._session = get_session()
-        self._session.register_component("data_loader", quicker(self._session.get_component("data_loader")))
+        self._session.lazy_register_component("data_loader", partial(loader_for, self._session))
         self._clients: dict[str, Any] = {}
         self._opening = asyncio.Lock()
         self._open = AsyncExitStack()
