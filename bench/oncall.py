@@ -1,12 +1,11 @@
 """On-call's operations and the dashboard's pages, over many dead letters."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from random import Random
-
-import httpx
 
 from ackline import Operator
 from ackline.adapters.memory import MemoryStack
@@ -84,10 +83,12 @@ async def replay(size):
 
 async def dashboard_page(path, expected, size):
     """The first request, with nothing remembered."""
+    request = {"type": "http", "method": "GET", "path": path, "query_string": b"", "headers": [(b"host", b"localhost")]}
+    replies = asyncio.Queue()
     async with _stack_with(size), Dashboard(no_auth=True) as dashboard:
-        web = httpx.AsyncClient(transport=httpx.ASGITransport(dashboard), base_url="http://localhost")
-        reply, took = await _timed(web.get(path))
-    check(reply.status_code == 200 and expected.format(size) in reply.text, f"{path} is not the page expected")
+        _, took = await _timed(dashboard(request, asyncio.Queue().get, replies.put))
+    head, page = replies.get_nowait(), replies.get_nowait()["body"].decode()
+    check(head["status"] == 200 and expected.format(size) in page, f"{path} is not the page expected")
     return took
 
 

@@ -137,7 +137,7 @@ def main(folder):
         sample = next(letter.subject for letter in reversed(sandbox.dead) if letter.data.reason == "exhausted")
         pages = ["", "causes", "dead", "waiting", f"job?id={sample}", "schedules", "workers", "send"]
         for name, scheme, width in (("light", "light", 1360), ("dark", "dark", 1360), ("phone", "light", 390)):
-            page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 940})
+            page = browser.new_page(color_scheme=scheme, viewport={"width": width, "height": 922})
             for path in [*pages, "confirm?action=discard&all=1&reason=rejected"]:
                 page.goto(f"{address}/{path}")
                 page.screenshot(
