@@ -200,7 +200,8 @@ def _lines(report: Report) -> list[str]:
 
 
 def _show(report: object, lines: list[str], as_json: bool) -> None:
-    print(json.dumps(report) if as_json else "\n".join(map(printable, lines)))
+    text = json.dumps(report) if as_json else "\n".join(map(printable, lines))
+    print(text.encode(sys.stdout.encoding, errors="backslashreplace").decode(sys.stdout.encoding))
 
 
 def run() -> None:

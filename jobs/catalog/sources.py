@@ -33,7 +33,10 @@ class Source:
     def release(self, publisher: str | None = None) -> Release:
         if not (publisher := publisher or self.publisher):
             raise InvalidInput(f"{self.path} names no publisher; give one with --publisher")
-        return Release.of(publisher, self.name, self.version or DEFAULT_VERSION)
+        try:
+            return Release.of(publisher, self.name, self.version or DEFAULT_VERSION)
+        except InvalidInput as error:
+            raise InvalidInput(f"{self.path}: {error}") from None
 
     def write(self, upload: IO[bytes]) -> str:
         """Write the upload, and give the suffix for its key."""

@@ -1,5 +1,6 @@
 """Reading authors' YAML and JSON within limits, and saying on which line a field is wrong."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -99,14 +100,22 @@ def parse_yaml(text: str, file: str) -> Document:
         # An unclosed quote or bracket is noticed lines later than it was opened.
         opened = any(word in (error.context or "") for word in ("quoted", "flow", "simple key"))
         mark = error.context_mark if opened else error.problem_mark
-        cause = " ".join(filter(None, [error.problem, error.context]))
-        raise BadSyntax(f"this is not valid YAML: {cause}", file, mark.line + 1 if mark else None) from None
+        line = mark.line + 1 if mark else 1
+        cause = _invisible_cause(text, line) or " ".join(filter(None, [error.problem, error.context]))
+        raise BadSyntax(f"this is not valid YAML: {cause}", file, line) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
         raise BadSyntax(f"this is not valid YAML: {error.reason}", file, line) from None
     if len(documents) > 1:
         raise BadSyntax("a second YAML document starts here", file, documents[1].start_mark.line + 1)
     return Document(file, documents[0] if documents else None)
+
+
+def _invisible_cause(text: str, line: int) -> str | None:
+    before, here = ["", *text.split("\n", line), ""][line - 1 : line + 1]
+    if re.match(" *\t", here):
+        return "it is indented with a tab; use spaces"
+    return "there is a no-break space here; type a plain one" if "\xa0" in before + here else None
 
 
 def read_json(text: str, file: str, model: type[F]) -> F:
@@ -118,7 +127,8 @@ def read_json(text: str, file: str, model: type[F]) -> F:
             document = parse_yaml(text, file)
         raise document.mistake(error) from None
     except ValueError as error:
-        raise PackageError(f"this is not valid JSON: {error}", file) from None
+        cause, _, place = str(error).rpartition(" at line ")
+        raise PackageError(f"this is not valid JSON: {cause}", file, int(place.split()[0])) from None
 
 
 def _check_limits(events: Iterable[Any], file: str) -> None:

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from jobs.catalog.compiler import layout, limits
@@ -40,10 +41,14 @@ def _callout(state: StateBlock, line: int, _end: int, silent: bool) -> bool:
     return bool(fence)
 
 
-def _stop_runaway(state: StateBlock, *_: Any) -> bool:
-    """A small table can stand for a great many empty cells."""
-    if len(state.tokens) > limits.MARKDOWN_BLOCKS:
-        raise PackageError("there are too many paragraphs and table cells for one page", state.env["path"])
+def _stop_runaway(state: StateBlock | StateInline, *_: Any) -> bool:
+    """Each piece of markup takes far more memory than its text, and a small table can imply many empty cells."""
+    if isinstance(state, StateBlock):
+        state.env["pieces"] = len(state.tokens)
+    else:
+        state.env["pieces"] += 1  # every block has been read by now
+    if state.env["pieces"] > limits.MARKDOWN_PIECES:
+        raise PackageError("there is too much markup for one page; split it", state.env["path"])
     return False
 
 
@@ -63,6 +68,7 @@ def _render_html(_renderer: Any, tokens: Sequence[Token], at: int, *_: Any) -> s
 
 _markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 _markdown.block.ruler.before("table", "runaway", _stop_runaway)
+_markdown.inline.ruler.before("text", "runaway", _stop_runaway)
 _markdown.block.ruler.before("fence", "callout", _callout, {"alt": ["paragraph", "blockquote", "list"]})
 _markdown.add_render_rule("callout", _render_callout)
 _markdown.add_render_rule("html_block", _render_html)

@@ -92,9 +92,10 @@ def test_what_real_lessons_use_is_rendered(page):
     [
         ("x" * 600_000, "a.md: this lesson is over the limit of 512 KiB"),
         ("[a] " * 100 + "\n\n[a]: /" + "x" * 10_000, "a.md: the links would make the page over ten times"),
-        (("|a" * 150 + "\n" + "|-" * 150 + "\n" + "a\n" * 150 + "\n") * 200, "a.md: there are too many"),
+        (("|a" * 150 + "\n" + "|-" * 150 + "\n" + "a\n" * 150 + "\n") * 200, "a.md: there is too much markup"),
+        ("*a* " * 100_000, "a.md: there is too much markup"),
     ],
-    ids=["long", "repeated address", "empty cells"],
+    ids=["long", "repeated address", "empty cells", "emphasis"],
 )
 def test_a_lesson_that_would_swell_is_refused(catalog, body, error):
     assert catalog.refuse({"a.md": lesson("A", body)}).startswith(error)

@@ -101,6 +101,7 @@ LAUGHS = "a0: &a0 [x]\n" + "\n".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]" for n
         (skill('name: tides\ndescription: "Ebb\nmore: x'), "SKILL.md, line 3: this is not valid YAML"),
         (skill("name: tides\n  description: Ebb"), "SKILL.md, line 3: this is not valid YAML"),
         (skill("name: tides\n# \x07\ndescription: Ebb"), "SKILL.md, line 3: this is not valid YAML"),
+        (skill("name: a\ndescription:\xa0b"), "SKILL.md, line 3: this is not valid YAML: there is a no-break space"),
         (skill("- a list"), "SKILL.md, line 2: the content must be a set of fields"),
         (skill("name: tides\ndescription: marée").encode("latin-1"), "SKILL.md, line 3: this is not UTF-8"),
         (skill(LAUGHS), "SKILL.md, line 6: the YAML is over the limit of 40 aliases"),
