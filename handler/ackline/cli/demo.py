@@ -1,22 +1,19 @@
 """What `ackline demo` shows. The steps themselves are in `ackline.local.demo`."""
 
 import asyncio
-import io
 import json
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from rich.console import Console
 from rich.highlighter import JSONHighlighter
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.text import Text
 
-from ackline import AcklineError, Client, JobInfo
+from ackline import AcklineError, JobInfo, Operator
 from ackline.cli.hits import listing
 from ackline.cli.terminal import console, inert, print_json
 from ackline.local.demo import SAMPLES, Demo, Package, Search
@@ -38,12 +35,11 @@ _NEXT = (
 def show(paths: Sequence[Path], query: str | None, *, as_json: bool) -> None:
     """Raises, after its report, if a package failed."""
     sources = find_packages(paths or [SAMPLES])
-    page = _Page(console(), quiet=as_json)
+    page = _Page(quiet=as_json)
     page.say(Text.assemble(("Ackline demo", "bold"), " on an emulated SQS, DynamoDB and S3. No account, no network."))
     with TemporaryDirectory(prefix="ackline-demo-") as folder:
         search = local_search(os.environ, Path(folder, "search.db"))
-        # The function's logs and metrics go to standard output, as Lambda wants.
-        with local_stack(STACK) as aws, redirect_stdout(io.StringIO()):
+        with local_stack(STACK) as aws:
             os.environ.update(ACKLINE_SEARCH=search, ACKLINE_SEARCH_MODEL="off")  # a model is a download
             report = asyncio.run(_tour(aws.endpoint, page, sources, query, samples=not paths))
     if as_json:
@@ -58,7 +54,7 @@ async def _tour(
     endpoint: str, page: "_Page", sources: Sequence[Source], query: str | None, *, samples: bool
 ) -> dict[str, Any]:
     report: dict[str, Any] = {"retried": None, "envelope": None, "search": None}
-    async with Client(STACK) as client:
+    async with Operator(STACK) as client:
         demo = Demo(client, endpoint)
         mishaps = await demo.start_mishaps() if samples else None
 
@@ -66,9 +62,10 @@ async def _tour(
         packages = []
         with page.progress() as progress:
             bar = progress.add_task("", total=len(sources))
+            width = min(_NAME_WIDTH, max(len(source.name) for source in sources))
             async for package in demo.publish(sources):
                 packages.append(package)
-                page.published(package, width=max(len(source.name) for source in sources))
+                page.published(package, width)
                 progress.advance(bar)
         page.tally(packages)
 
@@ -113,9 +110,10 @@ def _counted(number: int, noun: str) -> str:
 
 
 class _Page:
-    def __init__(self, terminal: Console, *, quiet: bool) -> None:
-        terminal.file, terminal.quiet = sys.stdout, quiet  # the real one, whatever is redirected later
-        self._terminal = terminal
+    def __init__(self, *, quiet: bool) -> None:
+        self._terminal = console()
+        self._terminal.file = sys.stdout  # which is redirected while the function runs
+        self._terminal.quiet = quiet
         self._step = 0
 
     def say(self, line: str | Text, indent: int = 0) -> None:
@@ -130,7 +128,7 @@ class _Page:
         return Progress(*columns, console=self._terminal, redirect_stdout=False, disable=self._terminal.quiet)
 
     def published(self, package: Package, width: int) -> None:
-        name = package.name.ljust(min(width, _NAME_WIDTH))
+        name = package.name.ljust(width)
         if (manifest := package.manifest) is None:
             self._item(False, f"{name}  failed")
             return

@@ -4,15 +4,18 @@ The bundled `jobs` must be first on the import path.
 """
 
 import asyncio
+import io
 import json
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ackline import AcklineError, App, Client, Hit, InvalidInput, JobInfo, JobRef
+from ackline import AcklineError, App, Hit, InvalidInput, JobInfo, JobRef, Operator
+from ackline.consumer.extras import INDEX_JOB
 from ackline.local import mishaps
 from ackline.local.mapping import EventSourceMapping
 from ackline.local.resources import client_for
@@ -31,6 +34,11 @@ _AT_ONCE = limits.SQS_BATCH_ENTRIES  # moto slows as a queue deepens, so it is f
 _HEALING_TIME = 30
 
 app = App([*bundled.jobs, mishaps.charge_card, mishaps.look_up_rate])
+
+
+def _invoke(event: Mapping[str, Any], context: object) -> dict[str, Any]:
+    with redirect_stdout(io.StringIO()):  # its logs and metrics, which Lambda would send to CloudWatch
+        return app.lambda_handler(event, context)
 
 
 @dataclass
@@ -53,12 +61,13 @@ class Search:
 
 
 class Demo:
-    def __init__(self, client: Client, endpoint: str) -> None:
+    def __init__(self, client: Operator, endpoint: str) -> None:
         self._client = client
         sqs = client_for("sqs", endpoint)
-        self._lane = EventSourceMapping(sqs, client.stack.queue("default"), app.lambda_handler)
+        self._lane = EventSourceMapping(sqs, client.stack.queue("default"), _invoke)
         self._events = EventSourceMapping(sqs, client.stack.queue("events"), self._note_envelopes)
         self._envelopes: dict[str, dict[str, Any]] = {}
+        self._healing_paused = False
 
     async def publish(self, sources: Sequence[Source]) -> AsyncIterator[Package]:
         """Gives each package as it is finished."""
@@ -77,6 +86,8 @@ class Demo:
             waiting = [pair for pair, package in zip(waiting, outcomes, strict=True) if package is None]
             for package in filter(None, outcomes):
                 yield package
+            if todo and any(package and package.manifest for package in outcomes):
+                await self._pause_healing_if_search_is_down()
 
     async def start_mishaps(self) -> tuple[JobRef, JobRef]:
         """A job that will succeed on its retry, and one that never will."""
@@ -102,6 +113,8 @@ class Demo:
         give_up = time.monotonic() + _HEALING_TIME
         try:
             missing = await self._unfound(manifests)
+            if missing and self._healing_paused:
+                await self._client.resume(type=INDEX_JOB)
             while missing and time.monotonic() < give_up:
                 if await asyncio.to_thread(self._lane.poll):
                     missing = await self._unfound(missing)
@@ -110,6 +123,16 @@ class Demo:
             return Search("down", query, str(error))
         found = {manifest.package for manifest in manifests} - {manifest.package for manifest in missing}
         return Search("up", query, None, found, hits)
+
+    async def _pause_healing_if_search_is_down(self) -> None:
+        """Each failed index write becomes a job that keeps trying, and on moto those would crowd out the packages."""
+        if self._healing_paused or self._client.stack.search == "off":
+            return
+        try:
+            await self._client.search(PUBLISHER, 1)
+        except AcklineError:
+            await self._client.pause(type=INDEX_JOB)
+            self._healing_paused = True
 
     async def _unfound(self, manifests: Sequence[Manifest]) -> list[Manifest]:
         async def is_found(manifest: Manifest) -> bool:
