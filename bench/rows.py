@@ -1,6 +1,7 @@
 """The kinds of row."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 
@@ -12,5 +13,54 @@ class Growth(NamedTuple):
     size: int
     of: str
     unit: str = "s"
-    at_most: float = 15  # the larger figure over the usual one
+    at_most: float = 15  # how many times worse the larger size's figure may be
     rounds: int = 3
+
+
+class Score(NamedTuple):
+    """One figure that should reach `at_least`. `measure` raises `LookupError` to say what it lacks."""
+
+    name: str
+    measure: Callable[[], float]
+    unit: str
+    at_least: float
+    rounds: int = 1
+
+
+class Sample(NamedTuple):
+    seconds: float
+    jobs: int
+    requests: int
+
+
+class Faster(NamedTuple):
+    """A target: `ours` does its jobs at least `times` as fast as `than`."""
+
+    than: str
+    times: float
+    ours: str = "ackline"
+    stretch: bool = False
+
+
+class Race(NamedTuple):
+    """Contenders taking turns at one workload. `field` starts them, and gives each one's turn by its name."""
+
+    name: str
+    title: str
+    field: Callable[[], AbstractContextManager[Mapping[str, Callable[[], Sample]]]]
+    unit: str  # "ms" a turn, "µs/job" or "jobs/s"
+    rounds: int
+    targets: Sequence[Faster]
+    at_most: Mapping[str, float] = {}  # limits on the figures of "ackline", by column
+
+
+Row = Race | Growth | Score
+
+
+class NotDone(Exception):
+    """A contender didn't do the work that it was timed for."""
+
+
+def check(done: object, problem: str) -> None:
+    if not done:
+        raise NotDone(problem)

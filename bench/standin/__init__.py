@@ -28,11 +28,11 @@ class StandIn:
         self._server = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT)
         self.endpoint: str = pickle.load(self._server.stdout)
         self._before = dict(os.environ)
-        _become(isolated(os.environ, self.endpoint) | {"ACKLINE_STACK": STACK, "ACKLINE_BUCKET": BUCKET})
+        become(isolated(os.environ, self.endpoint) | {"ACKLINE_STACK": STACK, "ACKLINE_BUCKET": BUCKET})
         return self
 
     def __exit__(self, *_: object) -> None:
-        _become(self._before)
+        become(self._before)
         self._server.communicate()  # it ends with its input
 
     def fill(self, queue: str, bodies: Iterable[str]) -> None:
@@ -41,12 +41,8 @@ class StandIn:
     def load(self, memory: MemoryStack) -> None:
         self._ask("load", list(memory.ledger.items.values()), memory.store.objects)
 
-    def move(self, source: str, target: str, limit: int) -> None:
-        """Make up to `limit` of one queue's messages arrive in another, all at once."""
-        self._ask("move", source, target, limit)
-
     def drained(self, queue: str, within: float) -> float | None:
-        """Wait for the queue to empty. Gives the seconds from the last `move` to the last delete."""
+        """Wait for the queue to empty. Gives the seconds from the first message received to the last deleted."""
         return self._ask("drained", queue, within)
 
     def requests(self) -> dict[str, int]:
@@ -70,6 +66,6 @@ class StandIn:
         return pickle.load(self._server.stdout)
 
 
-def _become(environ: dict[str, str]) -> None:
+def become(environ: dict[str, str]) -> None:
     os.environ.clear()
     os.environ.update(environ)

@@ -11,7 +11,6 @@ import zlib
 from collections import Counter
 from xml.sax.saxutils import escape
 
-from ackline.adapters.memory.queues import MemoryQueues
 from ackline.local.embedded import HOST
 from ackline.model.errors import Refused
 from ackline.ports.ledger import Item
@@ -31,6 +30,7 @@ _IDENTITY = (
 class Aws:
     def __init__(self, endpoint: str, latency: bool) -> None:
         self._latency = latency
+        self.endpoint = endpoint
         self.sqs, self.dynamodb, self.s3 = Sqs(endpoint), DynamoDb(), s3.S3()
         self.counts: Counter[str] = Counter()
 
@@ -64,7 +64,6 @@ class Questions:
 
     def __init__(self, aws: Aws) -> None:
         self._aws = aws
-        self._moved_at = 0.0
 
     async def fill(self, queue: str, bodies: list[str]) -> None:
         sqs = self._aws.sqs
@@ -78,20 +77,13 @@ class Questions:
             await self._aws.dynamodb.ledger.put(item, expect=None)
         self._aws.s3.store.objects.update(objects)
 
-    async def move(self, source: str, target: str, limit: int) -> None:
-        sqs = self._aws.sqs
-        for delivery in sqs.queues.take(source, limit, visibility=3600):
-            sqs.queues.add(sqs.named(target), delivery.body, delivery.attributes)
-            await sqs.queues.delete(source, [delivery.receipt])
-        self._moved_at = time.perf_counter()
-        sqs.announce(target)
-
     async def drained(self, queue: str, within: float) -> float | None:
+        sqs, until = self._aws.sqs, time.monotonic() + within
         while await self.depth(queue):
-            if time.perf_counter() > self._moved_at + within:
+            if time.monotonic() > until:
                 return None
-            await asyncio.sleep(0.02)
-        return self._aws.sqs.deleted_at[queue] - self._moved_at
+            await asyncio.sleep(0.05)
+        return sqs.last_deleted[queue] - sqs.first_received[queue]
 
     async def requests(self) -> dict[str, int]:
         return dict(self._aws.counts)
@@ -107,7 +99,7 @@ class Questions:
 
     async def reset(self) -> None:
         aws = self._aws
-        aws.sqs.queues, aws.dynamodb, aws.s3 = MemoryQueues(time.time), DynamoDb(), s3.S3()
+        aws.sqs, aws.dynamodb, aws.s3 = Sqs(aws.endpoint), DynamoDb(), s3.S3()
         aws.counts.clear()
 
 

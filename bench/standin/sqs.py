@@ -22,7 +22,8 @@ class Sqs:
         self._endpoint = endpoint
         self._arrivals: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self.queues = MemoryQueues(time.time)
-        self.deleted_at: dict[str, float] = {}
+        self.first_received: dict[str, float] = {}
+        self.last_deleted: dict[str, float] = {}
 
     def named(self, address: str) -> str:
         self.queues.create(name := queue_name(address))
@@ -55,7 +56,7 @@ class Sqs:
 
     async def DeleteMessageBatch(self, call: Json) -> Json:
         queue, entries = self.named(call["QueueUrl"]), call["Entries"]
-        self.deleted_at[queue] = time.perf_counter()
+        self.last_deleted[queue] = time.monotonic()
         return _by_entry(entries, await self.queues.delete(queue, [entry["ReceiptHandle"] for entry in entries]))
 
     async def ChangeMessageVisibilityBatch(self, call: Json) -> Json:
@@ -77,6 +78,7 @@ class Sqs:
         while True:
             queue = self.named(call["QueueUrl"])
             if found := await self.queues.receive(queue, limit=limit, wait=0, visibility=visibility):
+                self.first_received.setdefault(queue, time.monotonic())
                 return {"Messages": [_message(delivery, call) for delivery in found]}
             if (left := until - time.monotonic()) <= 0:
                 return {}

@@ -1,0 +1,18 @@
+"""One module for each contender, written as its own docs advise. They share the workload's terms."""
+
+import os
+
+QUEUE = "bench-default"
+BUCKET = os.environ.get("ACKLINE_BUCKET", "")
+OBJECT = bytes(1024)
+JOB_SECONDS = 0.02
+SLOTS = 100
+DONE_FILE = "BENCH_DONE_FILE"
+
+# Each job leaves its number as proof: in this list on Lambda, and in a file on a worker.
+done: list[int] = []
+_file = os.open(os.environ.get(DONE_FILE, os.devnull), os.O_WRONLY | os.O_APPEND)
+
+
+def record(n: int) -> None:
+    os.write(_file, b"%d\n" % n)

@@ -1,0 +1,56 @@
+"""Ackline's consumer, on its defaults."""
+
+import asyncio
+from typing import Literal
+
+from pydantic import BaseModel
+
+from ackline import App, Context, job
+from bench.contenders import JOB_SECONDS, OBJECT, done, record
+
+
+class Tracked(BaseModel):
+    type: Literal["tracked"] = "tracked"
+    n: int
+
+
+class Untracked(BaseModel):
+    type: Literal["untracked"] = "untracked"
+    n: int
+
+
+class Noop(BaseModel):
+    type: Literal["noop"] = "noop"
+    n: int
+
+
+class Sleep(BaseModel):
+    type: Literal["sleep"] = "sleep"
+    n: int
+
+
+@job
+async def tracked(payload: Tracked, ctx: Context) -> None:
+    await ctx.artifacts.put(f"object-{payload.n}", OBJECT)
+    done.append(payload.n)
+
+
+@job(track=False)
+async def untracked(payload: Untracked, ctx: Context) -> None:
+    await ctx.artifacts.put(f"object-{payload.n}", OBJECT)
+    done.append(payload.n)
+
+
+@job(track=False)
+async def noop(payload: Noop) -> None:
+    done.append(payload.n)
+
+
+@job
+async def sleep(payload: Sleep) -> None:
+    await asyncio.sleep(JOB_SECONDS)
+    record(payload.n)
+
+
+app = App([tracked, untracked, noop, sleep])
+lambda_handler = app.lambda_handler

@@ -1,0 +1,35 @@
+"""Celery, acknowledging after the job as the others do, with no results and no pause between polls."""
+
+import os
+import time
+
+from celery import Celery
+
+from bench.contenders import JOB_SECONDS, QUEUE, SLOTS, record
+from bench.contenders.callers import THREADS, from_threads
+
+ENDPOINT = os.environ["AWS_ENDPOINT_URL"]
+
+app = Celery(broker=ENDPOINT.replace("http://", "sqs://testing:testing@"))
+app.conf.update(
+    broker_pool_limit=THREADS,
+    broker_transport_options={
+        "is_secure": False,
+        "polling_interval": 0,
+        "predefined_queues": {QUEUE: {"url": f"{ENDPOINT}/123456789012/{QUEUE}"}},
+        "client-config": {"max_pool_connections": SLOTS},
+    },
+    task_acks_late=True,
+    task_default_queue=QUEUE,
+    task_ignore_result=True,
+)
+
+
+@app.task(name="sleep")
+def sleep(n):
+    time.sleep(JOB_SECONDS)
+    record(n)
+
+
+def send(jobs, _):
+    from_threads(sleep.delay, range(jobs))

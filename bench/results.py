@@ -1,0 +1,92 @@
+"""Running a row, and holding its figures to its targets."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from importlib import import_module
+from statistics import median
+from typing import Any, NamedTuple
+
+from bench.processes import hosted
+from bench.rows import Growth, Race, Row, Sample, Score
+
+_UNITS: dict[str, Callable[[Sample], float]] = {
+    "ms": lambda sample: sample.seconds * 1e3,
+    "µs/job": lambda sample: sample.seconds * 1e6 / sample.jobs,
+    "jobs/s": lambda sample: sample.jobs / sample.seconds,
+}
+
+
+class Target(NamedTuple):
+    what: str
+    found: float
+    wanted: float
+    at_least: bool
+    stretch: bool = False
+
+    @property
+    def met(self) -> bool:
+        return self.found >= self.wanted if self.at_least else self.found <= self.wanted
+
+
+class Result(NamedTuple):
+    title: str
+    figures: dict[str, dict[str, float]]  # by line, then by column
+    targets: list[Target]
+
+
+def run(row: Row, module: str) -> Result:
+    if isinstance(row, Growth):
+        return growth(row, module)
+    return race(row) if isinstance(row, Race) else score(row)
+
+
+def race(row: Race) -> Result:
+    """Each round starts with a different contender, so that none always follows the same one."""
+    with row.field() as turns:
+        names = list(turns)
+        samples: dict[str, list[Sample]] = {name: [] for name in names}
+        for round in range(row.rounds):
+            for name in names[round % len(names) :] + names[: round % len(names)]:
+                samples[name].append(turns[name]())
+    speed = {name: median(map(_UNITS["jobs/s"], found)) for name, found in samples.items()}
+    figures = {
+        name: {
+            row.unit: median(map(_UNITS[row.unit], found)),
+            "ackline speed-up": speed["ackline"] / speed[name],
+            "requests/job": median(sample.requests / sample.jobs for sample in found),
+        }
+        for name, found in samples.items()
+    }
+    targets = [
+        Target(f"{ours} ÷ {than}", speed[ours] / speed[than], times, at_least=True, stretch=stretch)
+        for than, times, ours, stretch in row.targets
+    ]
+    targets += [Target(what, figures["ackline"][what], most, at_least=False) for what, most in row.at_most.items()]
+    return Result(row.title, figures, targets)
+
+
+def growth(row: Growth, module: str) -> Result:
+    runs: dict[int, list[float]] = {row.size: [], row.size * 10: []}
+    for size in list(runs) * row.rounds:
+        with hosted("bench.results:measure") as call:
+            runs[size].append(call([module, row.name, size])["result"])
+    figures = {f"{size:,} {row.of}": {row.unit: median(found)} for size, found in runs.items()}
+    usual, large = map(median, runs.values())
+    worse_by = usual / large if row.unit.endswith("/s") else large / usual
+    return Result("", figures, [Target("growth", worse_by, row.at_most, at_least=False)])
+
+
+def score(row: Score) -> Result:
+    try:
+        figure = median(row.measure() for _ in range(row.rounds))
+    except LookupError as lack:
+        return Result(f"skipped, since {lack}", {}, [])
+    return Result("", {"ackline": {row.unit: figure}}, [Target(row.unit, figure, row.at_least, at_least=True)])
+
+
+def measure(event: list[Any], _: object) -> float:
+    """One run of a `Growth`, in its own process."""
+    module, name, size = event
+    figure = next(row for row in import_module(module).ROWS if row.name == name).measure(size)
+    return asyncio.run(figure) if inspect.iscoroutine(figure) else figure
