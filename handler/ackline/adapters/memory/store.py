@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import IO
 
 from ackline.model import limits
-from ackline.model.errors import Conflict, NotFound
+from ackline.model.errors import Conflict, NotFound, Refused
 from ackline.ports.store import Download
 
 
@@ -38,9 +38,11 @@ class MemoryStore:
 
     @asynccontextmanager
     async def open(self, key: str, *, bucket: str | None = None) -> AsyncIterator[Download]:
-        data = self.buckets.get(bucket or self.bucket, {}).get(key)
-        if data is None:
-            raise NotFound(f"there is no {key} in bucket {bucket or self.bucket}")
+        bucket = bucket or self.bucket
+        if bucket not in self.buckets:
+            raise Refused(f"there is no bucket {bucket}")
+        if (data := self.buckets[bucket].get(key)) is None:
+            raise NotFound(f"there is no {key} in bucket {bucket}")
         yield Download(len(data), _etag(data), _chunks(data))
 
     async def delete(self, key: str) -> None:

@@ -1,0 +1,307 @@
+"""What every implementation of the ports must do: the in-memory ones, and the AWS adapters on moto.
+
+Where moto differs from AWS, the test says how and runs in memory only. test_aws_replies.py covers the adapters there.
+"""
+
+import asyncio
+import io
+import itertools
+import time
+from dataclasses import dataclass
+from random import Random
+
+import pytest
+
+from ackline.adapters.aws.session import Session
+from ackline.adapters.connect import connect
+from ackline.adapters.memory import MemoryStack
+from ackline.model import limits
+from ackline.model.errors import Conflict, NotFound, Refused
+from ackline.model.message import Outgoing
+from ackline.model.stack import Stack
+from ackline.ports import Ports
+from ackline.ports.ledger import Changed, Item
+from tests.support.live import LiveStack
+
+TRACE = "Root=1-5759e988-bd862e3fe1be46a994272793;Sampled=1"
+
+_stacks = itertools.count()
+
+
+@dataclass
+class Subject:
+    on_moto: bool
+    ports: Ports = None
+    skipped: float = 0  # the in-memory clock is this far ahead
+
+    async def wait(self, seconds):
+        self.skipped += seconds
+        await asyncio.sleep(seconds if self.on_moto else 0)
+
+    def unless_moto(self, lie):
+        if self.on_moto:
+            pytest.skip(f"unlike AWS, moto {lie}")
+
+
+@pytest.fixture(params=["memory", "moto"])
+async def subject(request, aws):
+    subject, session = Subject(on_moto=request.param == "moto"), Session()
+    name = f"contract{next(_stacks)}"
+    if subject.on_moto:
+        subject.ports = connect(LiveStack(aws.endpoint, name, lanes=("default", "ordered")).stack, session)
+    else:
+        subject.ports = MemoryStack(Stack.named(name, {}), lambda: time.time() + subject.skipped, Random(0)).ports
+    yield subject
+    await session.close()
+
+
+class Lane:
+    def __init__(self, subject, lane):
+        self.queues, self.name = subject.ports.queues, subject.ports.stack.queue(lane)
+
+    async def send(self, *messages):
+        return await self.queues.send(self.name, [Outgoing(m, {}) if isinstance(m, str) else m for m in messages])
+
+    async def receive(self, limit=10, wait=0, visibility=600):
+        return await self.queues.receive(self.name, limit=limit, wait=wait, visibility=visibility)
+
+    async def bodies(self, **options):
+        return [delivery.body for delivery in await self.receive(**options)]
+
+
+def ordered(body, group, deduplication_id=None):
+    return Outgoing(body, {}, group=group, deduplication_id=deduplication_id or body)
+
+
+@pytest.fixture
+def lane(subject):
+    return Lane(subject, "default")
+
+
+@pytest.fixture
+def fifo(subject):
+    return Lane(subject, "ordered")
+
+
+class TestQueues:
+    async def test_a_message_arrives_as_it_was_sent_and_goes_when_deleted(self, subject, lane):
+        ids = await lane.send(Outgoing('{"é": "🐝"}', {"ackline": "{}"}, trace=TRACE), "second")
+        first, second = await lane.receive()
+        assert [first.message_id, second.message_id] == ids
+        assert (first.queue, first.body, first.receives) == (lane.name, '{"é": "🐝"}', 1)
+        assert first.trace == (None if subject.on_moto else TRACE)  # moto drops a batch's system attributes
+        assert first.attributes == {"ackline": {"DataType": "String", "StringValue": "{}"}}
+        assert (second.attributes, second.group, second.trace, second.source_queue) == ({}, None, None, None)
+        assert first.sent_at == pytest.approx(time.time(), abs=100)
+        assert await lane.receive() == []
+        assert await lane.queues.delete(lane.name, [first.receipt]) == [None]
+        assert await lane.queues.depth(lane.name) == (0, 1, 0)
+
+    async def test_a_released_message_comes_back_with_a_new_receipt_and_count(self, lane):
+        await lane.send("one")
+        (first,) = await lane.receive()
+        assert await lane.queues.hide(lane.name, [(first.receipt, 0)]) == [None]
+        (again,) = await lane.receive(wait=20)
+        assert (again.message_id, again.receives) == (first.message_id, 2)
+        assert again.receipt != first.receipt
+
+    async def test_visibility_and_delays_end_and_can_be_extended(self, subject, lane):
+        await lane.send("lapses", "kept", Outgoing("soon", {}, delay=1), Outgoing("later", {}, delay=900))
+        held = {delivery.body: delivery for delivery in await lane.receive(limit=2)}
+        await lane.queues.hide(lane.name, [(held["lapses"].receipt, 1), (held["kept"].receipt, 3600)])
+        await subject.wait(1.1)
+        assert await lane.queues.depth(lane.name) == (2, 1, 1)
+        assert sorted(await lane.bodies()) == ["lapses", "soon"]
+
+    async def test_a_long_poll_ends_when_a_message_comes(self, lane):
+        polling = asyncio.create_task(lane.bodies(wait=20))
+        await lane.send("news")
+        assert await polling == ["news"]
+
+    async def test_one_entry_of_a_batch_fails_alone(self, lane):
+        await lane.send("one")
+        (delivery,) = await lane.receive()
+        unknown, known = await lane.queues.hide(lane.name, [("no-such-receipt", 0), (delivery.receipt, 0)])
+        assert (type(unknown), known) == (Refused, None)
+
+    async def test_visibility_ends_within_twelve_hours_of_the_receive(self, subject, lane):
+        subject.unless_moto("counts the 12 hours from the send")
+        await lane.send("one")
+        await subject.wait(limits.DAY)
+        (delivery,) = await lane.receive()
+        await subject.wait(60)
+        changes = [(delivery.receipt, limits.SQS_VISIBILITY - 120), (delivery.receipt, limits.SQS_VISIBILITY)]
+        within, beyond = await lane.queues.hide(lane.name, changes)
+        assert (within, type(beyond)) == (None, Refused)
+
+    async def test_a_missing_queue_or_an_eleventh_entry_is_refused(self, lane):
+        assert lane.name in await lane.queues.locate(lane.name)
+        for call in (lane.queues.locate, lane.queues.depth):
+            with pytest.raises(Refused, match="no queue elsewhere"):
+                await call("elsewhere")
+        with pytest.raises(Refused):
+            await lane.send(*"abcdefghijk")
+        with pytest.raises(Refused):
+            await lane.receive(limit=11)
+
+    async def test_what_sqs_would_refuse_is_refused_entry_by_entry(self, subject, lane):
+        subject.unless_moto("accepts illegal characters and an eleventh attribute")
+        crowded = Outgoing("fine", {f"a{n}": "x" for n in range(11)})
+        *refused, sent = await lane.send("\x00", "\ufffe", "", crowded, Outgoing("fine", {}, delay=901), "fine")
+        assert [type(answer) for answer in refused] == [Refused] * 5
+        assert [delivery.message_id for delivery in await lane.receive()] == [sent]
+
+    async def test_redrive_moves_a_message_that_has_used_its_receives(self, subject, lane):
+        (id,) = await lane.send("poison")
+        for _ in range(subject.ports.stack.max_receives):
+            assert await lane.bodies(visibility=0, wait=20) == ["poison"]
+        assert await lane.receive() == []
+        (moved,) = await Lane(subject, "backstop").receive(wait=20)
+        assert (moved.message_id, moved.body) == (id, "poison")
+        assert moved.source_queue == (None if subject.on_moto else lane.name)  # AWS names it, and moto does not
+
+    async def test_a_group_waits_for_its_leader_and_other_groups_do_not(self, fifo):
+        await fifo.send(ordered("a1", "a"), ordered("a2", "a"), ordered("b1", "b"))
+        (leader,) = await fifo.receive(limit=1)
+        assert (leader.body, leader.group) == ("a1", "a")
+        assert await fifo.bodies() == ["b1"]
+        await fifo.queues.delete(fifo.name, [leader.receipt])
+        assert await fifo.bodies() == ["a2"]
+
+    async def test_a_group_comes_back_in_order(self, subject, fifo):
+        subject.unless_moto("can redeliver a group out of order")
+        await fifo.send(ordered("a1", "a"), ordered("a2", "a"))
+        leader, follower = await fifo.receive()
+        await fifo.queues.hide(fifo.name, [(leader.receipt, 60), (follower.receipt, 0)])
+        assert await fifo.bodies() == []
+        await subject.wait(60)
+        assert await fifo.bodies() == ["a1", "a2"]
+
+    async def test_a_fifo_resend_is_dropped(self, fifo):
+        await fifo.send(ordered("first", "a", "same"))
+        await fifo.send(ordered("second", "a", "same"))
+        assert await fifo.bodies() == ["first"]
+
+    async def test_a_deduplication_id_outlives_its_message_by_five_minutes(self, subject, fifo):
+        subject.unless_moto("forgets the id when the message is deleted")
+        await fifo.send(ordered("first", "a", "same"))
+        await fifo.queues.delete(fifo.name, [delivery.receipt for delivery in await fifo.receive()])
+        await fifo.send(ordered("second", "a", "same"))
+        await subject.wait(301)
+        await fifo.send(ordered("third", "a", "same"))
+        assert await fifo.bodies() == ["third"]
+
+
+async def lost_to(write):
+    """The item that a conditional write found in its way."""
+    with pytest.raises(Changed) as caught:
+        await write
+    return caught.value.current
+
+
+async def shelved(ledger, name="dead#0", low="0", high="9", descending=False, limit=10):
+    return [item.key for item in await ledger.shelf(name, low=low, high=high, descending=descending, limit=limit)]
+
+
+class TestLedger:
+    @pytest.fixture
+    def ledger(self, subject):
+        return subject.ports.ledger
+
+    async def test_a_write_needs_the_revision_that_it_expects(self, ledger):
+        first, second = Item("job#é", "r1", '{"🐝":1}', "dead#0", "5", 4_000_000_000), Item("job#é", "r2", "{}")
+        assert await ledger.get(first.key) is None
+        assert await lost_to(ledger.put(first, expect="r0")) is None
+        await ledger.put(first, expect=None)
+        assert await ledger.get(first.key) == first
+        assert await lost_to(ledger.put(second, expect=None)) == first
+        assert await lost_to(ledger.put(second, expect="r0")) == first
+        await ledger.put(second, expect="r1")
+        assert await ledger.get(first.key) == second
+
+    async def test_or_absent_accepts_no_item_or_the_expected_one(self, ledger):
+        await ledger.put(Item("a", "r1", "{}"), expect="r0", or_absent=True)
+        await ledger.put(Item("a", "r2", "{}"), expect="r1", or_absent=True)
+        assert (await lost_to(ledger.put(Item("a", "r3", "{}"), expect="r1", or_absent=True))).rev == "r2"
+
+    async def test_a_delete_needs_the_revision_too(self, ledger):
+        await ledger.put(item := Item("a", "r1", "{}", "dead#0", "5"), expect=None)
+        assert await lost_to(ledger.delete("a", expect="r0")) == item
+        await ledger.delete("a", expect="r1")
+        assert await lost_to(ledger.delete("a", expect="r1")) is None
+        assert (await ledger.get("a"), await shelved(ledger)) == (None, [])
+
+    async def test_one_of_many_racing_writers_wins(self, ledger):
+        writes = [ledger.put(Item("a", f"r{n}", "{}"), expect=None) for n in range(8)]
+        outcomes = await asyncio.gather(*writes, return_exceptions=True)
+        winner = await ledger.get("a")
+        assert winner.rev == f"r{outcomes.index(None)}"
+        assert [outcome.current for outcome in outcomes if outcome] == [winner] * 7
+
+    async def test_a_shelf_is_sorted_bounded_and_follows_its_items(self, ledger):
+        for key, shelf, position in [("c", "dead#0", "3"), ("a", "dead#0", "1"), ("b", "dead#0", "2"), ("x", "y", "2")]:
+            await ledger.put(Item(key, "r1", "{}", shelf, position), expect=None)
+        assert await shelved(ledger) == ["a", "b", "c"]
+        assert await shelved(ledger, low="2", high="3") == ["b", "c"]
+        assert await shelved(ledger, limit=2) == ["a", "b"]
+        assert await shelved(ledger, descending=True, limit=2) == ["c", "b"]
+        await ledger.put(Item("a", "r2", "{}", "dead#0", "4"), expect="r1")
+        await ledger.put(Item("b", "r2", "{}"), expect="r1")
+        assert await shelved(ledger) == ["c", "a"]
+        assert await shelved(ledger, "empty") == []
+        assert sorted([item.key async for item in ledger.scan()]) == ["a", "b", "c", "x"]
+
+    async def test_an_expired_item_can_still_be_read(self, ledger):
+        await ledger.put(item := Item("a", "r1", "{}", expires=1), expect=None)
+        assert await ledger.get("a") == item
+
+    async def test_an_item_over_400_kb_is_refused(self, ledger):
+        with pytest.raises(Refused):
+            await ledger.put(Item("a", "r1", "x" * (401 * limits.KB)), expect=None)
+
+
+async def read(store, key, **options):
+    async with store.open(key, **options) as download:
+        return download.size, download.etag, b"".join([chunk async for chunk in download.chunks])
+
+
+class TestStore:
+    @pytest.fixture
+    def store(self, subject):
+        return subject.ports.store
+
+    @pytest.mark.parametrize("data", [b"", Random(0).randbytes(600_000)], ids=["empty", "several chunks"])
+    async def test_bytes_and_files_come_back_whole(self, store, data):
+        file = io.BytesIO(data)
+        file.read(10)
+        for key, source in [("a b/é+%?.bin", data), ("file", file)]:
+            etag = await store.put(key, source, content_type="application/zip")
+            assert await read(store, key) == (len(data), etag, data)
+
+    async def test_a_conditional_put_loses_to_what_is_there(self, store):
+        first = await store.put("pointer", b"1", if_absent=True)
+        await store.put("pointer", b"2", if_match=first)
+        for key, condition in [
+            ("pointer", {"if_absent": True}),
+            ("pointer", {"if_match": first}),
+            ("none", {"if_match": first}),
+        ]:
+            with pytest.raises(Conflict):
+                await store.put(key, b"3", **condition)
+        assert (await read(store, "pointer"))[2] == b"2"
+
+    async def test_keys_are_listed_in_order_and_can_be_deleted_twice(self, store):
+        for key in ("b/2", "a/1", "b/10", "b/3"):
+            await store.put(key, b"x")
+        await store.delete("b/3")
+        await store.delete("b/3")
+        assert [key async for key in store.keys("b/")] == ["b/10", "b/2"]
+        with pytest.raises(NotFound, match="b/3"):
+            await read(store, "b/3")
+
+    async def test_an_address_names_a_bucket_that_can_be_read_by_name(self, store):
+        await store.put("a/1", b"x")
+        bucket, _, key = (await store.address("a/1")).removeprefix("s3://").partition("/")
+        assert (await read(store, key, bucket=bucket))[2] == b"x"
+        with pytest.raises(Refused):
+            await read(store, key, bucket="no-such-bucket")
