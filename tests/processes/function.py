@@ -1,0 +1,114 @@
+"""A Lambda function as a real process: kept warm, killed at its timeout, and started again when it has ended."""
+
+import multiprocessing
+import os
+import pkgutil
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.processes.app import JOURNAL
+from tests.support.live import LambdaContext
+
+CONSUMER = "tests.processes.app:lambda_handler"
+BACKSTOP = "ackline.functions.backstop:lambda_handler"
+
+# Each process is forked from one that has done the imports, so that a cold start is cheap.
+_processes = multiprocessing.get_context("forkserver")
+_processes.set_forkserver_preload(["pytest", "tenacity", __name__])
+
+
+class Entry(NamedTuple):
+    event: str
+    id: str
+    pid: int
+    at: float
+
+
+class Journal:
+    def __init__(self, folder):
+        self.path = folder / "journal"
+        self.path.touch()
+
+    def entries(self, event=None, id=None, last=0):
+        whole_lines = self.path.read_text().split("\n")[:-1][-last:]
+        entries = [Entry(e, i, int(pid), float(at)) for e, i, pid, at in map(str.split, whole_lines)]
+        return [entry for entry in entries if event in (None, entry.event) and id in (None, entry.id)]
+
+
+class Function:
+    def __init__(self, handler, journal, timeout):
+        self.timeout = timeout
+        self.exit_codes = []
+        self.pid = None
+        self._setup = handler, dict(os.environ, **{JOURNAL: str(journal.path)}), journal.path.with_name("output")
+        self._process = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def invoke(self, event, kill_now=lambda: False):
+        """The handler's answer, or None if the process ended first."""
+        try:
+            if not self._process:
+                self._start()
+            self._pipe.send((event, self.timeout))
+            ends = time.monotonic() + self.timeout
+            while time.monotonic() < ends and not kill_now():
+                if self._pipe.poll(0.01):
+                    return self._pipe.recv()
+        except (EOFError, ConnectionError):
+            self._process.join(60)
+        self.kill()
+        return None
+
+    def kill(self):
+        if self._process:
+            self._process.kill()
+            self._process.join()
+            self._pipe.close()
+            self.exit_codes.append(self._process.exitcode)
+            self._process = None
+
+    def _start(self):
+        self._pipe, theirs = _processes.Pipe()
+        self._process = _processes.Process(target=_serve, args=(theirs, *self._setup), daemon=True)
+        self._process.start()
+        self.pid = self._process.pid
+        theirs.close()
+        self._pipe.recv()
+
+
+def _serve(pipe, handler_name, environ, output: Path):
+    os.environ.clear()
+    os.environ.update(environ)
+    with output.open("a") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    handler = pkgutil.resolve_name(handler_name)
+    pipe.send("ready")
+    while True:
+        event, seconds = pipe.recv()
+        pipe.send(handler(event, LambdaContext(seconds)))
+
+
+def serve_one_batch(live, function, lane="default", kill_now=lambda event: False, visibility=None):
+    """One round of the event source mapping. Gives the event, and whether the function answered."""
+    event = live.event(lane, VisibilityTimeout=function.timeout + 2 if visibility is None else visibility)
+    if not event["Records"]:
+        time.sleep(0.1)
+        return event, True
+    answer = function.invoke(event, lambda: kill_now(event))
+    if answer:
+        live.acknowledge(event, answer, lane)
+    return event, bool(answer)
+
+
+def drain(live, function, lane="default", limit=100, **options):
+    give_up = time.monotonic() + limit
+    while live.depth(lane):
+        assert time.monotonic() < give_up, f"lane {lane} was not emptied"
+        serve_one_batch(live, function, lane, **options)
