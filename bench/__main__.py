@@ -33,7 +33,8 @@ def number(value: float) -> str:
 
 def show(name: str, result: Result, seconds: float) -> None:
     print(f"\n{name}{result.title and ': '}{result.title} ({seconds:.0f} s)")
-    print(" " * 30 + "".join(f"{column:>18}" for column in next(iter(result.figures.values()), ())))
+    if columns := next(iter(result.figures.values()), None):
+        print(" " * 30 + "".join(f"{column:>18}" for column in columns))
     for line, figures in result.figures.items():
         print(f"  {line:<28}" + "".join(f"{number(figure):>18}" for figure in figures.values()))
     for target in result.targets:

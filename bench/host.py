@@ -5,6 +5,7 @@ It imports little, since a cold start is timed from before it begins.
 
 import json
 import os
+import resource
 import sys
 import time
 from importlib import import_module
@@ -22,6 +23,14 @@ class LambdaContext:
 
     def get_remaining_time_in_millis(self) -> int:
         return int((self._ends - time.monotonic()) * 1000)
+
+
+def peak_mb() -> float:
+    """This process's peak memory. On Linux `ru_maxrss` starts at the parent's, which would hide a smaller one."""
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    with open("/proc/self/status") as status:  # noqa: PTH123
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM:")) / 2**10
 
 
 def serve(address: str) -> None:

@@ -82,7 +82,8 @@ def score(row: Score) -> Result:
         figure = median(row.measure() for _ in range(row.rounds))
     except LookupError as lack:
         return Result(f"skipped, since {lack}", {}, [])
-    return Result("", {"ackline": {row.unit: figure}}, [Target(row.unit, figure, row.at_least, at_least=True)])
+    targets = [Target(row.unit, figure, row.at_least, at_least=True)] if row.at_least else []
+    return Result("", {"ackline": {row.unit: figure}}, targets)
 
 
 def measure(event: list[Any], _: object) -> float:

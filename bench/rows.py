@@ -18,12 +18,12 @@ class Growth(NamedTuple):
 
 
 class Score(NamedTuple):
-    """One figure that should reach `at_least`. `measure` raises `LookupError` to say what it lacks."""
+    """One figure. `measure` raises `LookupError` to say what it lacks."""
 
     name: str
     measure: Callable[[], float]
     unit: str
-    at_least: float
+    at_least: float | None = None
     rounds: int = 1
 
 

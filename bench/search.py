@@ -8,7 +8,7 @@ import asyncio
 import csv
 import math
 import time
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 from pathlib import Path
 from random import Random
@@ -19,7 +19,7 @@ from ackline.adapters.search.minilm import local_embedder
 from ackline.adapters.search.sqlite import SqliteIndex
 from ackline.model.search import Entry
 from ackline.testing import Sandbox
-from bench.rows import Growth
+from bench.rows import Growth, Score
 from jobs.catalog.compile import compile_package
 from jobs.catalog.publishing import publish
 from jobs.catalog.sources import find_packages
@@ -110,9 +110,11 @@ async def _recall(embedder, packages, rows):
 
 
 ROWS = [
-    Growth("search-put", put, size=1000, of="entries", rounds=1),
+    Growth("search-put", put, size=100, of="entries in a file", rounds=1),
     Growth("search-words", by_words, size=1000, of="entries", rounds=1),
     Growth("search-vectors", by_vectors, size=1000, of="entries", rounds=1),
+    Score("search-recall-words", partial(recall, False, "held"), "recall at 5"),
+    Score("search-recall-meaning", partial(recall, True, "held"), "recall at 5", at_least=0.9),
 ]
 
 if __name__ == "__main__":
