@@ -252,8 +252,8 @@ async def test_a_bucket_in_another_region_is_found_and_remembered(wire, session)
 @asynccontextmanager
 async def recording(seen):
     async def answer(request):
-        seen.append(request.headers["Host"])
-        return web.json_response({})
+        seen.append((request, await request.read()))
+        return web.Response(headers={"ETag": '"tag"'})
 
     async with RawTestServer(answer, host="127.0.0.1") as server:
         yield f"127.0.0.1:{server.port}"
@@ -267,7 +267,23 @@ async def test_the_proxy_settings_are_obeyed(session, monkeypatch):
         monkeypatch.setenv("no_proxy", "")
         await call(session, "sqs")
         await session.close()
-    assert (direct, proxied) == ([], [endpoint])
+    assert (direct, [request.headers["Host"] for request, _ in proxied]) == ([], [endpoint])
+
+
+@pytest.mark.parametrize("service", CALLS)
+async def test_the_signature_holds_for_the_request_as_it_arrives(session, monkeypatch, service):
+    seen = []
+    async with recording(seen) as endpoint:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{endpoint}")
+        await call(session, service)
+        await session.close()
+    ((request, body),) = seen
+    authorization = request.headers["Authorization"]
+    names = authorization.partition("SignedHeaders=")[2].partition(",")[0].split(";")
+    assert {name.lower() for name in request.headers if name.lower().startswith("x-amz-")} <= set(names)
+    arrived = request.method, f"http://{endpoint}{request.raw_path}", {n: request.headers[n] for n in names}, body
+    assert authorization == sdk_authorization(*arrived, Credentials("testing", "testing"), "us-east-1", service)
+    assert request.content_length == len(body)
 
 
 async def test_the_adapters_calls_fit_the_service_models(live, session):
