@@ -372,7 +372,7 @@ Resources:
                 Resource: &backstop-queues [!GetAtt BackstopQueue.Arn, !GetAtt BackstopFifoQueue.Arn]
               - *send-events
               - *use-rows
-              - &use-blobs {<<: *use-objects, Resource: !Sub "${Bucket.Arn}/_ackline/blobs/*"}
+              - {<<: *use-objects, Resource: !Sub "${Bucket.Arn}/_ackline/blobs/*"}
               - *list-bucket
               - *use-key
               - {<<: *write-logs, Resource: !GetAtt BackstopLogs.Arn}
@@ -398,10 +398,10 @@ Resources:
   ProducerPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
-      Description: Dispatch, find and cancel jobs
+      Description: Dispatch, find and cancel jobs, use artifacts and search
       PolicyDocument:
         Version: "2012-10-17"
-        Statement: [*send-jobs, *use-rows, *use-blobs, *list-bucket, *use-key]
+        Statement: [*send-jobs, *use-rows, *use-objects, *list-bucket, *embed, *search, *use-key]
 
   WorkerPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -487,7 +487,7 @@ Resources:
       Handler: ackline.functions.backstop.lambda_handler
       CodeUri: jobs
       Runtime: python3.13
-      Architectures: [arm64]
+      Architectures: [arm64] # with the runtime, as in infra/Makefile
       MemorySize: 512
       Timeout: 60
       Role: !GetAtt BackstopRole.Arn
@@ -553,18 +553,21 @@ Resources:
       BatchSize: !If [SmallBatch, !Ref BatchSize, 10]
       ScalingConfig: {MaximumConcurrency: !Ref OrderedConcurrency}
 
-  BackstopMapping:
+  BackstopFifoMapping:
     <<: *mapping
     Properties: &backstop-mapping-settings
-      EventSourceArn: !GetAtt BackstopQueue.Arn
+      EventSourceArn: !GetAtt BackstopFifoQueue.Arn
       FunctionName: !Ref Backstop
       FunctionResponseTypes: [ReportBatchItemFailures]
       BatchSize: 10
       ScalingConfig: {MaximumConcurrency: 2}
 
-  BackstopFifoMapping:
+  BackstopMapping:
     <<: *mapping
-    Properties: {<<: *backstop-mapping-settings, EventSourceArn: !GetAtt BackstopFifoQueue.Arn}
+    Properties:
+      <<: *backstop-mapping-settings
+      EventSourceArn: !GetAtt BackstopQueue.Arn
+      MaximumBatchingWindowInSeconds: 0
 
   # Each tick does whatever is due, so a failed one is not retried: the next is a minute away.
   Tick:

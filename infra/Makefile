@@ -1,8 +1,9 @@
 # The Lambda bundle. Run from the top of the project: `make -f infra/Makefile bundle`.
 PYTHON ?= python3
-OUT ?= build/bundle
-ARCH ?= arm64
-RUNTIME ?= 3.13
+# Only make's command line overrides these: a stray ARCH in the environment must not change what is deployed.
+OUT := build/bundle
+ARCH := arm64
+RUNTIME := 3.13
 
 UV := .tools/uv/bin/uv
 ACKLINE := $(or $(lastword $(sort $(wildcard vendor/ackline-*.whl))),handler)

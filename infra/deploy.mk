@@ -6,8 +6,9 @@ DEPLOY_TOOLS := $(foreach tool,sam ministack runtime checkov terraform,.tools/$(
 bundle:
 	@$(MAKE) --no-print-directory -f infra/Makefile bundle
 
+# The deploys mostly wait, so they run side by side.
 test-deploy: .venv/ready $(DEPLOY_TOOLS)
-	$(BIN)/pytest -q -m deploy tests/deploy --timeout 900
+	$(BIN)/pytest -q -m deploy tests/deploy --timeout 900 -n 3 --dist loadgroup
 
 # Their pins clash, so each has its own environment. ministack and the runtime client run the bundle, so need its Python.
 .tools/sam/ready .tools/checkov/ready: TOOL_PYTHON := .venv

@@ -60,7 +60,7 @@ locals {
     worker   = concat(local.run_jobs, ["receive_undeliverable"])
     backstop = ["receive_undeliverable", "send_events", "use_rows", "use_blobs", "list_bucket", "use_key", "backstop_logs"]
     tick     = ["invoke_consumer"]
-    producer = ["send_jobs", "use_rows", "use_blobs", "list_bucket", "use_key"]
+    producer = ["send_jobs", "use_rows", "use_objects", "list_bucket", "embed", "search", "use_key"]
     on-call = [
       "send_jobs", "receive_events", "inspect_queues", "find_lanes", "use_rows", "sweep_rows", "inspect_ledger",
       "use_own_objects", "list_bucket", "inspect_functions", "pause_lanes", "survey", "embed", "search", "use_key",
@@ -121,7 +121,7 @@ resource "aws_iam_role_policy_attachment" "vpc" {
 
 resource "aws_iam_policy" "ready" {
   for_each = {
-    producer = "Dispatch, find and cancel jobs"
+    producer = "Dispatch, find and cancel jobs, use artifacts and search"
     worker   = "Run ackline worker"
     on-call  = "Inspect, replay, pause, clean up and search"
   }

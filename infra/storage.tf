@@ -88,7 +88,9 @@ resource "aws_s3_bucket_versioning" "artifacts" {
 
 # Current objects never expire: a dead letter's body may be one.
 resource "aws_s3_bucket_lifecycle_configuration" "artifacts" {
-  bucket = aws_s3_bucket_versioning.artifacts.bucket
+  depends_on = [aws_s3_bucket_versioning.artifacts]
+
+  bucket = aws_s3_bucket.artifacts.id
 
   rule {
     id     = "old-versions"

@@ -1,0 +1,134 @@
+"""What the build does once the dependencies are installed. test_runtime.py runs a whole one."""
+
+import sys
+
+import pytest
+
+from ackline import InvalidInput
+from ackline.deploy.bundle import PINS, build, finish
+from ackline.deploy.project import Project
+from tests.deploy.tools import ROOT
+
+MODELS = {"sqs", "s3", "ses", "kinesis", "textract"}
+INSTALLED = {
+    "ackline/app.py": "import botocore",
+    "ackline/cli/root.py": "",
+    "ackline/_project/template.yaml": "",
+    "boto3/__init__.py": "import botocore",
+    **{f"botocore/data/{name}/2020-01-01/service-2.json": "{}" for name in MODELS},
+}
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+
+
+@pytest.fixture
+def bundled(tmp_path):
+    def make(app, settings="", *, files=None, installed=None):
+        project = {"pyproject.toml": f"[tool.ackline]\n{settings}", "jobs/app.py": app}
+        write(tmp_path / "project", project | (files or {}))
+        write(tmp_path / "bundle", INSTALLED | (installed or {}))
+        finish(Project.at(tmp_path / "project"), tmp_path / "bundle")
+        return tmp_path / "bundle"
+
+    return make
+
+
+def models(bundle):
+    return {path.name for path in (bundle / "botocore/data").iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("app", "settings", "kept"),
+    [
+        ("", "", {"sqs", "s3"}),
+        ("import boto3\nboto3.client('ses')", "", {"sqs", "s3", "ses"}),
+        ("from boto3 import client as open\nopen(service_name='ses')", "", {"sqs", "s3", "ses"}),
+        ("import boto3, os\nboto3.client(os.environ['SERVICE'])", "", MODELS),
+        ("session.create_client(service_name=name)", "", MODELS),
+        ("boto3.resource(**settings)", "", MODELS),
+        ("boto3.client(name); boto3.client('ses')", "aws-services = ['kinesis']", MODELS - {"textract"}),
+    ],
+)
+def test_a_service_that_the_jobs_may_call_keeps_its_model(bundled, app, settings, kept):
+    assert models(bundled(app, settings)) == kept
+
+
+def test_a_dependency_that_uses_the_sdk_keeps_every_model(bundled):
+    assert models(bundled("", installed={"smart_open/s3.py": "try:\n    import boto3\nfinally: pass"})) == MODELS
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"jobs/mail.py": "import requests"},
+        {"jobs/mail.py": "def send():\n    if urgent:\n        from requests.sessions import Session"},
+        {"jobs/mail.py": "try:\n    import requests\nexcept KeyError:\n    pass"},
+        {
+            "jobs/mail/__init__.py": "from .smtp import send",
+            "jobs/mail/smtp.py": "from .. import web",
+            "jobs/web.py": "import requests",
+        },
+    ],
+)
+def test_an_import_that_lambda_would_lack_stops_the_build(bundled, files):
+    with pytest.raises(InvalidInput, match=r"jobs/\w+\.py imports requests, which would be missing"):
+        bundled("from jobs import mail", files=files)
+
+
+@pytest.mark.parametrize(
+    "app",
+    [
+        "try:\n    import orjson\nexcept ImportError:\n    orjson = None",
+        "with suppress(ModuleNotFoundError):\n    import orjson",
+        "if typing.TYPE_CHECKING:\n    import mypy_boto3_s3",
+        "if __name__ == '__main__':\n    import typer",
+        "\ufeffimport json\r\nimport boto3\r\n",
+    ],
+)
+def test_imports_that_lambda_does_not_need_are_let_be(bundled, app):
+    assert (bundled(app, files={"jobs/test_app.py": "import pytest"}) / "jobs/app.py").exists()
+
+
+def test_it_holds_the_code_and_its_bytecode_but_no_secrets_or_tools(bundled):
+    files = {"src/shop/__init__.py": "", "jobs/.env": "KEY=1", "jobs/mail.html": "", "jobs/__pycache__/old.pyc": ""}
+    bundle = bundled("import shop", "include = ['src/shop']", files=files)
+
+    names = {path.relative_to(bundle).as_posix() for path in bundle.rglob("*")}
+    assert names >= {"shop/__init__.py", "jobs/mail.html", "ackline/app.py"}
+    assert not names & {"jobs/.env", "jobs/__pycache__/old.pyc", "ackline/cli", "ackline/_project"}
+    bytecode = (bundle / f"jobs/__pycache__/app.{sys.implementation.cache_tag}.pyc").read_bytes()
+    assert bytecode[4] == 0b01  # by hash, and unchecked
+
+
+@pytest.mark.parametrize(
+    ("app", "settings", "message"),
+    [
+        ("def broken(:", "", r"jobs/app\.py, line 1"),
+        ("", "aws-services = ['SES']", "'SES', which is not a botocore service"),
+        ("", "aws-services = 'ses'", "must be a list"),
+        ("", "aws_services = []", "not aws_services"),
+        ("", "include = ['absent']", "does not exist"),
+        ("", "include = ['.']", "not the whole project"),
+        ("", "include = [", r"pyproject\.toml"),
+    ],
+)
+def test_a_mistake_is_named(bundled, app, settings, message):
+    with pytest.raises(InvalidInput, match=message):
+        bundled(app, settings)
+
+
+def test_a_folder_of_other_files_is_not_replaced(tmp_path):
+    write(tmp_path, {"pyproject.toml": "", "jobs/app.py": ""})
+
+    with pytest.raises(InvalidInput, match="something other than a bundle"):
+        build(tmp_path, tmp_path / "jobs")
+
+
+def test_lambda_gets_the_versions_that_the_tests_run_on():
+    tested = {line.partition(" ")[0] for line in (ROOT / "requirements/dev.txt").read_text().splitlines()}
+
+    assert set((ROOT / PINS).read_text().split()) <= tested, f"run: cp requirements/dev.txt {PINS} && make bundle"

@@ -1,0 +1,89 @@
+"""Every AWS call in the adapters has its IAM action, and every action granted has its call."""
+
+import ast
+import json
+from functools import cache
+from importlib.resources import files
+
+import botocore.session
+import pytest
+from botocore import xform_name
+
+from ackline.deploy.service_models import ACKLINE_SERVICES
+from tests.deploy.cloudformation import Template, grants
+from tests.deploy.tools import ROOT
+
+ADAPTERS = ROOT / "handler/ackline/adapters"
+SDK = botocore.session.get_session()
+CALLERS = ("call", "_call", "_batch", "_all")
+ACTION_OF = {"s3:ListObjectsV2": "s3:ListBucket", "bedrock-runtime:InvokeModel": "bedrock:InvokeModel"}
+ALWAYS_ALLOWED = {"sts:GetCallerIdentity"}
+USED_BY_AWS_ITSELF = {
+    "kms:Decrypt",
+    "kms:GenerateDataKey",
+    "logs:CreateLogStream",
+    "logs:PutLogEvents",
+    "lambda:InvokeFunction",
+}
+
+
+@cache
+def operations(service):
+    return {xform_name(name): name for name in SDK.get_service_model(service).operation_names}
+
+
+@cache
+def calls():
+    """(file, service, operation). Where a method takes only the operation, its file's one service is meant."""
+    found = set()
+    services = SDK.get_available_services()
+    for path in ADAPTERS.rglob("*.py"):
+        named = [
+            [each.value if isinstance(each, ast.Constant) else None for each in [*call.args, None, None][:2]]
+            for call in ast.walk(ast.parse(path.read_text()))
+            if isinstance(call, ast.Call) and getattr(call.func, "attr", None) in CALLERS
+        ]
+        passed_on = {first for first, second in named if first in services and second is None}
+        for first, second in named:
+            if first in services and second:
+                found.add((path.stem, first, operations(first)[second]))
+            elif first and first not in services:
+                [service] = passed_on
+                found.add((path.stem, service, operations(service)[first]))
+    return found
+
+
+def needed(*modules):
+    names = {f"{service}:{operation}" for file, service, operation in calls() if not modules or file in modules}
+    return {ACTION_OF.get(name, name).removesuffix("Batch") for name in names} - ALWAYS_ALLOWED
+
+
+def granted(*holders):
+    policies = Template(Search="s3vectors", KmsKeyArn="key").policies()
+    return {action for holder in holders or policies for _, action, _, _ in grants(policies[holder])}
+
+
+@pytest.mark.parametrize("holder", ["consumer", "worker"])
+def test_whatever_runs_jobs_may_make_the_calls_of_every_port(holder):
+    assert needed("sqs", "dynamodb", "s3", "s3vectors", "titan") - granted(holder) == {"dynamodb:Scan"}  # on-call's
+
+
+def test_on_call_may_make_every_call_but_the_indexers():
+    assert needed() - granted("oncall") == {"s3vectors:PutVectors", "s3vectors:DeleteVectors"}
+
+
+def test_nothing_is_granted_that_is_not_used():
+    assert granted() - needed() == USED_BY_AWS_ITSELF
+
+
+def test_every_action_exists_and_is_as_narrow_as_iam_allows():
+    known = json.loads((files("cfnlint") / "data/AdditionalSpecs/Policies.json").read_text())
+    for document in Template(Search="s3vectors", KmsKeyArn="key").policies().values():
+        for _, action, resource, _ in grants(document):
+            service, name = action.lower().split(":")
+            kinds = set(known[service]["Actions"][name].get("Resources", ())) - {"dataset"}  # not plain metrics
+            assert (resource == "*") == (not kinds), action
+
+
+def test_the_bundle_keeps_the_model_of_every_service_called():
+    assert {service for _, service, _ in calls()} == ACKLINE_SERVICES
