@@ -28,7 +28,9 @@ async def attempt(duty: str, work: Callable[[], Awaitable[object]]) -> None:
         await work()
     except Exception as error:
         trace = None if isinstance(error, AcklineError) else error
-        log.error("The %s will be tried again: %s", duty, error, extra={"action": f"{duty}_failed"}, exc_info=trace)
+        log.error(
+            "The %s failed: %s", duty.replace("_", " "), error, extra={"action": f"{duty}_failed"}, exc_info=trace
+        )
 
 
 async def repeat(duty: str, work: Callable[[], Awaitable[object]], pause: Callable[[], float]) -> None:

@@ -55,6 +55,9 @@ class Runner:
             started = await slot
             try:
                 verdict = await self._decide(hold, started)
+                if self._shift.strays and self._shift.ending.done() and is_ordered(hold.delivery.queue):
+                    # Were this the stray's own message, a follower could start elsewhere before this process ends.
+                    verdict = verdict if isinstance(verdict, Release) else Release(round(self._shift.reserve) + 2)
                 closing = self._close(hold, verdict)
                 # The slot is not kept for the ack, unless acks are piling up.
                 if len(self._closings) > self._most_closings:
@@ -66,12 +69,8 @@ class Runner:
             if isinstance(verdict, Release) or not started or self._slots.closed or chain[0].age > _STALE_AFTER:
                 break
             slot = self._slots.take(chain[0])
-        # Followers go back with a job that is not done, and wait out a stray that may be their leader.
-        wait = verdict.wait if isinstance(verdict, Release) else 0
-        if self._shift.strays and self._shift.ending.done():
-            wait = max(wait, round(self._shift.reserve) + 1)
         for follower in chain:
-            self._close(follower, Release(wait))
+            self._close(follower, verdict if isinstance(verdict, Release) else Release(0))
 
     async def _decide(self, hold: Hold, has_slot: bool) -> Verdict:
         consumer, slots = self._consumer, self._slots

@@ -1,7 +1,7 @@
 """A worker from the moment that it has found its queues: its parts, started and stopped in order."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from ackline.model.errors import AcklineError
 from ackline.protocol.workers import RECORD_EVERY
 from ackline.runtime import Runtime
 from ackline.telemetry.logs import log
-from ackline.worker.duties import Presence, bury, repeat
+from ackline.worker.duties import Presence, attempt, bury, repeat
 from ackline.worker.heartbeat import Heartbeat
 from ackline.worker.holds import visibility_for
 from ackline.worker.intake import LONG_POLL, Intake
@@ -78,28 +78,34 @@ class Service:
 
     async def drain(self) -> None:
         """Let running jobs finish, up to the drain timeout."""
+        if self.shift.ending.done():
+            return
         log.info("The worker is draining", extra={"action": "worker_draining", "running": len(self.shift.running)})
-        await _within(self._settings.drain_timeout, self._runner.finish)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._settings.drain_timeout):
+                await self._runner.finish()
 
     async def close(self) -> None:
         """Give back what is still running, uncharged."""
-        shift = self.shift
         self._give_up()
+        for duty in self._duties:
+            duty.cancel()
+        endings = [asyncio.create_task(self._settle()), asyncio.create_task(attempt("record", self.presence.erase))]
         try:
-            await _within(_SETTLING_TIME, self._settle)
-            if not shift.strays:
-                await shift.finish_chores(_SETTLING_TIME)
+            await asyncio.wait(endings, timeout=RESERVE * 2 / 3)
+            if not self.shift.strays:
+                await asyncio.wait(endings[:1], timeout=_SETTLING_TIME)
         finally:
             self.intake.abandon()
             self._runner.abandon()
-            for task in (*self._duties, *shift.chores):
+            for task in (*endings, *self.shift.chores):
                 task.cancel()
             self._runtime.metrics.flush()
-        with suppress(AcklineError):  # it expires by itself
-            await _within(1, self.presence.erase)
 
     def _give_up(self) -> None:
         shift = self.shift
+        if shift.ending.done():
+            return
         self._slots.close()
         shift.deadline = shift.loop.time()  # a job that is being claimed must not start
         shift.end()
@@ -113,6 +119,7 @@ class Service:
         await self._runner.finish()
         await self.intake.finish()
         await self._runner.finish()
+        await self.shift.finish_chores(_SETTLING_TIME)
 
     async def _check_pauses(self) -> None:
         await self._runtime.link.pauses.refresh()
@@ -131,9 +138,3 @@ class Service:
                 self._fail(WorkerStuck("a handler was told to stop and has not, so the worker must be restarted"))
                 self._give_up()
             self._slots.leave(self)
-
-
-async def _within(limit: float, work: Callable[[], Awaitable[None]]) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(limit):
-            await work()

@@ -1,0 +1,144 @@
+import json
+
+import pytest
+
+from ackline import Refused, Unavailable
+from ackline.model.message import STAMP_ATTRIBUTE
+
+
+def flood(fleet, count, script, lane="default"):
+    for n in range(count):
+        body = json.dumps({"type": "step", "name": f"{lane}-{n}", "script": [script]})
+        stamp = {"DataType": "String", "StringValue": '{"track": false}'}
+        fleet.memory.queues.add(fleet.stack.queue(lane), body, {STAMP_ATTRIBUTE: stamp})
+
+
+@pytest.mark.parametrize("concurrency", [1, 3, 25])
+def test_it_fetches_only_for_free_slots(fleet, concurrency):
+    flood(fleet, 40, "sleep 100")
+    fleet.start(concurrency=concurrency)
+    fleet.advance(60)
+    assert len(fleet.runs) == concurrency
+    assert [message.receives for message in fleet.messages()] == [1] * concurrency + [0] * (40 - concurrency)
+
+
+def test_a_slow_job_holds_up_neither_acks_nor_the_next_fetch(fleet):
+    fleet.put("slow", "sleep 100")
+    flood(fleet, 30, "sleep 0.1")
+    fleet.start(concurrency=10)
+    fleet.advance(2)
+    assert len(fleet.finished) == 30
+    assert len(fleet.messages()) == 1
+
+
+def test_a_backlog_is_fetched_and_deleted_in_full_batches_with_the_slots_kept_busy(fleet):
+    flood(fleet, 2000, "sleep 0.02")
+    fleet.start(concurrency=100)
+    fleet.until(lambda: not fleet.messages())
+    assert len(fleet.finished) == 2000
+    assert (fleet.calls["receive"] + fleet.calls["delete"] + fleet.calls["hide"]) / 2000 < 0.25
+    assert fleet.runs[-1].ended - fleet.runs[0].began < 0.8  # in virtual time, where 0.6 is the least possible
+
+
+def test_the_high_lane_goes_first_and_the_low_one_is_not_starved(fleet):
+    for lane in ("low", "default", "high"):
+        flood(fleet, 60, "sleep 0.1", lane)
+    fleet.start(concurrency=1)
+    fleet.until(lambda: len(fleet.runs) >= 42)
+    lanes = [run.name.partition("-")[0] for run in fleet.runs[:42]]
+    assert lanes[0] == "high"
+    assert lanes.count("high") > 3 * lanes.count("default") > 6 * lanes.count("low") > 0
+
+
+def test_a_high_job_that_came_while_every_slot_was_busy_takes_the_next_one(fleet):
+    flood(fleet, 5, "sleep 50", "low")
+    fleet.start(concurrency=1)
+    fleet.advance(80)
+    fleet.put("urgent", lane="high")
+    fleet.until(lambda: len(fleet.runs) >= 3)
+    assert fleet.runs[2].name == "urgent"
+
+
+def test_idle_lanes_do_not_keep_slots_from_a_busy_one(fleet):
+    fleet.start(concurrency=1)
+    fleet.advance(5)
+    flood(fleet, 200, "sleep 0.2", "low")
+    assert fleet.until(lambda: len(fleet.finished) == 200) < 200 * 0.23
+
+
+def test_a_message_that_comes_to_a_full_worker_is_left_for_another(fleet):
+    full = fleet.start(concurrency=1)
+    fleet.advance(2)
+    fleet.put("long", "sleep 500")
+    fleet.advance(1)
+    fleet.put("urgent", lane="high")
+    fleet.advance(0.5)
+    fleet.start(concurrency=1)
+    assert fleet.until_state("urgent", "succeeded") < 2
+    assert fleet.by_name["urgent"][0].process is not full.process
+    assert fleet.attempts("urgent") == [1]
+
+
+def test_an_idle_worker_makes_few_requests(fleet):
+    fleet.start()
+    fleet.advance(10)
+    fleet.calls.clear()
+    fleet.advance(120)
+    assert fleet.calls["receive"] <= 6 * 6
+
+
+def test_lanes_picks_some_and_may_name_a_lane_of_ones_own(fleet):
+    fleet.memory.add_lane("reports")
+    for lane in ("reports", "low", "default"):
+        fleet.put(lane, lane=lane)
+    fleet.start(lanes=["reports", "low"])
+    fleet.advance(30)
+    assert sorted(fleet.finished) == ["low", "reports"]
+
+
+@pytest.mark.parametrize("error", [Unavailable("throttled"), Refused("the token has expired"), RuntimeError("bug")])
+@pytest.mark.parametrize("methods", [["receive"], ["get", "put", "shelf"], ["delete", "hide", "send"]])
+def test_an_outage_costs_no_slot_or_attempt_and_is_not_hammered(fleet, error, methods):
+    worker = fleet.start(concurrency=4, lanes=["default"])
+    fleet.advance(2)
+    fleet.fault = lambda _, method, *args: error if method in methods else None
+    fleet.advance(21)
+    for n in range(4):
+        fleet.put(f"during-{n}")
+    fleet.calls.clear()
+    fleet.advance(60)
+    assert fleet.calls.total() < 900
+    assert worker.status == ("cut_off" if "receive" in methods else "running")
+
+    fleet.fault = lambda *_: None
+    fleet.until(lambda: not fleet.messages())
+    assert [fleet.attempts(f"during-{n}") for n in range(4)] == [[1]] * 4
+    flood(fleet, 4, "sleep 100")
+    fleet.until(lambda: len(fleet.runs) == 8, within=15)
+    assert worker.status == "running"
+
+
+def test_fetching_waits_when_acks_pile_up(fleet):
+    flood(fleet, 1000, "sleep 0")
+    fleet.start(concurrency=10)
+    fleet.until(lambda: fleet.runs)
+    fleet.lag = lambda method, *_: 9 if method == "delete" else 0
+    before = len(fleet.runs)
+    fleet.advance(8)
+    assert len(fleet.runs) - before < 200
+
+
+def test_a_paused_ordered_lane_is_not_polled_and_a_paused_standard_one_parks(fleet):
+    for lane in ("ordered", "default"):
+        fleet.call(fleet.link.pauses.pause(f"lane:{lane}"))
+    fleet.put("ordered", lane="ordered", group="g")
+    fleet.put("standard")
+    fleet.start(tick_every=5)
+    fleet.advance(40)
+    assert not fleet.runs
+    assert [message.receives for message in fleet.messages("ordered")] == [0]
+    assert fleet.find("standard").held_by == "lane:default"
+
+    for lane in ("ordered", "default"):
+        fleet.call(fleet.link.pauses.resume(f"lane:{lane}"))
+    fleet.until(lambda: len(fleet.finished) == 2, within=60)
