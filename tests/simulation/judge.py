@@ -1,0 +1,347 @@
+"""The invariants. The judge sees every run of the handler and every write to the ledger, and shares no rule."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from ackline.consumer.batch import LONGEST_RESERVE
+from ackline.model.row import Row
+from ackline.protocol.pauses import FRESH_FOR
+from ackline.protocol.rows import Rows
+from tests.simulation.app import SLOTS
+from tests.simulation.loop import EPOCH, Process
+from tests.simulation.scenario import STATED_SKEW, Job
+from tests.simulation.services import message_id
+
+_NAME = re.compile(r'"name": ?"(\w+)"')
+# Which of its own steps can earn a job each kind of charge.
+_EARNED_BY = {
+    "KeyError": ("fail", "shout"),
+    "Reject": ("reject",),
+    "Unavailable": ("spawn",),
+    "TimeoutError": ("hang", "refuse", "block", "spawn"),
+    "Crash": ("kill", "block"),
+}
+
+
+class Violation(AssertionError):
+    def __init__(self, invariant, detail):
+        super().__init__(f"{invariant}: {detail}")
+        self.invariant = invariant
+
+
+@dataclass(eq=False)
+class Run:
+    record: "Record"
+    process: Process
+    step: str
+    amount: float
+    leased: bool
+    replays: int
+    alone: bool = True
+    taken_over: bool = False  # its lease ran out, and another process took the job
+    blocked: float = 0  # how long its event loop was blocked for while it ran
+    ending: str | None = None  # None while it runs, and if its process died
+    ended_at: float = 0
+
+
+@dataclass
+class Claim:
+    process: Process
+    lease: str
+    run: Run | None = None
+    until: float = 0
+
+
+@dataclass(eq=False)
+class Record:
+    """What is known of one job id."""
+
+    id: str
+    spec: Job
+    accepted: bool = False
+    row: Row | None = None
+    runs: list = field(default_factory=list)
+    claims: list = field(default_factory=list)
+    charges: int = 0  # since the last replay
+    due: float = 0
+    waits_until: float = 0  # the end of a backoff or a snooze
+    died_at: float = 0
+    had_its_turn: bool = False  # it has finished once, so its ordered followers may go
+    may_cancel: bool = False
+    may_discard: bool = False
+
+
+class Judge:
+    def __init__(self, world, rows: Rows):
+        self.records = {}
+        self.troubles = Counter()  # injected faults, by process
+        self.cursors = []
+        self.paused_since = {}
+        self.may_replay = False
+        self.draining = set()
+        self._world = world
+        self._scenario = scenario = world.scenario
+        self._rows = rows
+        self._specs = {spec.name: spec for spec in (*scenario.jobs, Job("child"), Job("cron", scenario.cron))}
+        self._offered_at = {}
+        self._ahead = {}
+        self._accepted_by = {}
+        self._running = []
+        self._disturbed = set()  # processes that a job has killed or blocked
+        self._sane_clocks = scenario.skew <= STATED_SKEW
+
+    def check(self, holds, invariant, record, detail):
+        if not holds:
+            self._world.fail(Violation(invariant, f"{record.spec.name} ({record.id}) {detail}"))
+
+    def troubled(self, process):
+        self.troubles[process] += 1
+
+    # Producers
+
+    def offered(self, spec, beside):
+        """`beside` is the dispatcher, and the jobs that were given to it just before."""
+        if spec.name not in self._offered_at:
+            self._offered_at[spec.name] = self._world.clock.now
+            dispatcher, earlier = beside
+            self._ahead[spec.name] = list(self._accepted_by.items())
+            if not spec.repeats:  # another producer's copy may get there sooner
+                self._ahead[spec.name] += [(other.name, dispatcher) for other in earlier]
+
+    def accepted(self, name, id, dispatcher=None):
+        self._world.note("judge", f"{name} is accepted as {id}")
+        self._record(id, name).accepted = True
+        self._accepted_by.setdefault(name, dispatcher)
+
+    def _record(self, id, name):
+        if id not in self.records:
+            spec = self._specs[name]
+            record = self.records[id] = Record(id, spec)
+            due = next((at for at, slot in SLOTS.items() if slot == id), 0)
+            record.due = due or self._offered_at.get(name, 0) + spec.options.get("delay", 0)
+            twins = [other for other in self.records.values() if other.spec is spec]
+            self.check(len(twins) == 1 or name in ("child", "cron"), "one job", record, "has a second id")
+        return self.records[id]
+
+    # The handler
+
+    def started(self, process, id, payload, lease):
+        record, now = self._record(id, payload.name), self._world.clock.now
+        spec = record.spec
+        step, amount = spec.script[min(len(record.runs), len(spec.script) - 1)]
+        self._world.note(process.name, f"RUNS {spec.name}: {step} {amount:g}")
+        claim = next((c for c in record.claims if c.lease == lease and c.process is process and not c.run), None)
+        run = Run(record, process, step, amount, leased=bool(claim), replays=record.row.replays if record.row else 0)
+        self.check(claim or spec.untracked, "one run", record, "ran without a claim of its own")
+        self.check(not claim or now + process.skew <= claim.until, "no overlap", record, "started after its lease")
+        self.check(payload.padding == "x" * spec.size, "payload", record, "arrived changed")
+        earliest = max(record.due, record.waits_until if claim else 0)  # an untracked copy never sees the row
+        self.check(now + self._scenario.skew + 0.001 >= earliest, "never early", record, "ran before its time")
+        self._running = [other for other in self._running if not other.process.dead]
+        self._check_order(record)
+        self._check_pause(record, process)
+        for other in self._running:
+            if other.record is record and other.leased and run.leased:
+                # A death frees the job for replay at once, and a process takes a few seconds to end.
+                replayed_at_once = other.replays < run.replays and now < record.died_at + LONGEST_RESERVE
+                excused = replayed_at_once or self._unprotected(other)
+                self.check(excused, "no overlap", record, f"is still running in {other.process.name}")
+            if other.process is process:
+                other.alone = run.alone = False
+        if claim:
+            claim.run = run
+        if step in ("kill", "block"):
+            self._disturbed.add(process)
+        record.runs.append(run)
+        self._running.append(run)
+        for other in self._running:
+            other.blocked += amount if step == "block" and other.process is process else 0
+        return run
+
+    def ended(self, run, ending):
+        self._world.note(run.process.name, f"{run.record.spec.name} ends: {ending}")
+        run.ending, run.ended_at = ending, self._world.clock.now
+        run.record.had_its_turn |= ending == "returned" and not run.leased
+        self._running.remove(run)
+
+    def _unprotected(self, run):
+        """No lease can hold if clocks disagree, or if a worker can neither renew it nor stop the handler."""
+        stalled = run.blocked > self._scenario.lease / 2
+        cut_off = run.step == "refuse" and run.taken_over and self.troubles[run.process]
+        return not self._sane_clocks or (run.process.name.startswith("worker") and (stalled or cut_off))
+
+    def _check_order(self, record):
+        if not (group := record.spec.options.get("group")):
+            return
+        ahead = {name for name, by in self._ahead[record.spec.name] if self._accepted_by.get(name, "no") is by}
+        given_up = self._world.queues.messages(self._world.stack.queue("backstop.fifo"))
+        for leader in self.records.values():
+            if leader.spec.name in ahead and leader.spec.options.get("group") == group:
+                gone = any(f'"{leader.spec.name}"' in m.body or leader.id in str(m.attributes) for m in given_up)
+                self.check(leader.had_its_turn or gone, "order", record, f"overtook {leader.spec.name}")
+                running = any(run.record is leader and not self._unprotected(run) for run in self._running)
+                excused = leader.may_cancel or (leader.row and leader.row.replays)
+                self.check(not running or excused, "order", record, f"ran beside {leader.spec.name}")
+
+    def _check_pause(self, record, process):
+        spec = record.spec
+        names = ["lane:ordered"] if "group" in spec.options else ["lane:default", f"type:{spec.type}"]
+        heard_by = self._world.clock.now - FRESH_FOR - self._scenario.timeout
+        paused = any(self.paused_since.get(name, heard_by) < heard_by for name in names)
+        self.check(not paused or self.troubles[process], "pause", record, "ran while it was paused")
+
+    # The ledger
+
+    def wrote(self, process, item):
+        kind, _, id = item.key.partition("#")
+        world = self._world
+        if kind == "job":
+            self._row_changed(process, id, self._rows.decode(item).value)
+        elif kind in ("dedupe", "schedule", "pauses"):
+            world.note(process.name, f"writes {item.key}", item.data)
+        if kind == "schedule":
+            self.cursors.append(json.loads(item.data)["done_until"] - EPOCH)
+        elif kind == "pauses":
+            active = json.loads(item.data)["active"]
+            self.paused_since = {name: self.paused_since.get(name, world.clock.now) for name in active}
+
+    def _row_changed(self, process, id, row):
+        record = self.records.get(id) or self._record(id, self._name_in(row))
+        old, record.row = record.row, row
+        self._world.note(process.name, f"writes {record.spec.name}", row)
+        if old and old.finished and not self._check_rebirth(record, old, row):
+            return
+        if old and old.lease and old.lease != row.lease:
+            self._check_lease_end(record, process, row)
+        if row.history and row.history != (old.history if old else ()):
+            self._check_charge(record, process, row.history[-1].type, old)
+        if row.lease and not (old and old.lease == row.lease):
+            record.claims.append(Claim(process, row.lease))
+        if row.lease:
+            record.claims[-1].until = row.lease_until - EPOCH
+        if row.state != "cancelled":  # which can end a running attempt
+            counted = record.charges + (row.state in ("running", "succeeded"))
+            self.check(row.attempts == counted, "blame", record, f"shows {row.attempts} attempts after {counted}")
+            self.check(row.attempts <= self._attempts(record), "attempts", record, "had too many")
+        if row.finished:
+            self._check_end(record, row)
+        if row.parked:
+            self._world.hosts.expect_tick()
+
+    def _check_rebirth(self, record, old, row):
+        """Only on-call may change a finished job. True if it goes on."""
+        if row.removed:
+            self.check(record.may_discard and old.state == "dead", "final", record, f"was removed when {old.state}")
+            return False
+        replayed = self.may_replay and old.state == "dead" and row.replays == old.replays + 1
+        self.check(replayed, "final", record, f"went from {old.state} to {row.state}")
+        record.charges = record.due = record.waits_until = 0
+        return True
+
+    def _check_lease_end(self, record, writer, row):
+        process, run = record.claims[-1].process, record.claims[-1].run
+        if run:
+            run.taken_over = writer is not process
+        if run and run.ending == "Snooze" and row.state == "scheduled":
+            record.waits_until = run.ended_at + run.amount
+        if run and run.ending == "KeyError" and row.state == "retrying" and row.error.type == "KeyError":
+            record.waits_until = run.ended_at + self._scenario.backoff
+        if run and run.ending == "returned" and run.step == "ok" and row.state not in ("succeeded", "cancelled"):
+            excused = self.troubles[process] or process in self._disturbed or not self._sane_clocks
+            self.check(excused or process in self.draining, "one run", record, "lost its finished work for no reason")
+
+    def _check_charge(self, record, writer, kind, old):
+        record.charges += 1
+        if old and old.lease:
+            process, run = record.claims[-1].process, record.claims[-1].run
+        else:
+            process, run = writer, next(run for run in reversed(record.runs) if run.process is writer)
+        earned = run and run.step in _EARNED_BY.get(kind, ())
+        if kind == "Crash":
+            # No ledger can tell a job that ended its process from a process that was ended, or cut off, from outside.
+            earned = earned or self.troubles[process] or not self._sane_clocks
+            not_the_first = len(record.claims) > 1 or any(not earlier.leased for earlier in record.runs)
+            earned = earned and not_the_first and (not run or run.alone)
+        self.check(earned, "blame", record, f"was charged with {kind} in {process.name}")
+
+    def _check_end(self, record, row):
+        record.had_its_turn = True
+        if row.state == "succeeded":
+            run = record.claims[-1].run
+            self.check(run and run.ending == "returned", "outcome", record, "succeeded without finishing")
+        elif row.state == "cancelled":
+            self.check(record.may_cancel, "outcome", record, "was cancelled by nobody")
+        else:
+            self._check_death(record, row)
+
+    def _check_death(self, record, row):
+        spec, runs = record.spec, record.runs
+        last = row.history[-1].type if row.history else None
+        true = {
+            "exhausted": record.charges == self._attempts(record),
+            "crashed": record.charges == self._attempts(record) and last == "Crash",
+            "rejected": last == "Reject",
+            "unknown_type": spec.type == "unknown",
+            "malformed": spec.type == "malformed",
+            "expired": "expires" in spec.options and (spec.untracked or not runs),
+            "undeliverable": row.reason == "undeliverable" and self._starved(record),
+        }
+        self.check(true.get(row.reason), "blame", record, f"died as {row.reason}")
+        record.died_at = self._world.clock.now
+        self._world.users.died(record)
+
+    def _starved(self, record):
+        """The backstop may have a job only if injected faults used up half of one of its messages' receives."""
+        queues, stack = self._world.queues, self._world.stack
+        given_up = queues.messages(stack.queue("backstop")) + queues.messages(stack.queue("backstop.fifo"))
+        own = [message_id(m.id) for m in given_up if record.id == message_id(m.id) or record.id in str(m.attributes)]
+        wasted = queues.wasted + Counter(id for id, process in queues.handed if self.troubles[process])
+        return not own or any(wasted[id] * 2 >= stack.max_receives for id in own)
+
+    def _attempts(self, record):
+        return record.spec.options.get("attempts", self._scenario.attempts)
+
+    def _name_in(self, row):
+        world, original = self._world, row.original
+        if original is None:
+            body = next(m.body for m in world.queues.ever_sent if row.id in str(m.attributes))
+        else:
+            body = original.body or world.store.objects[f"_ackline/blobs/{original.body_blob}"].decode()
+        return _NAME.search(body)[1]
+
+    # The end
+
+    def conclude(self):
+        """Nothing is left to happen."""
+        world = self._world
+        events = [json.loads(message.body) for message in world.queues.messages(world.stack.queue("events"))]
+        for at, id in SLOTS.items():
+            if self.cursors and at > self.cursors[0]:
+                self.accepted("cron", id)
+        for record in self.records.values():
+            row = record.row
+            if row is None:
+                done = record.spec.untracked and record.had_its_turn
+                self.check(done or not record.accepted, "nothing lost", record, "left no trace")
+                continue
+            self.check(row.finished, "nothing lost", record, f"is {row.state} for ever")
+            if row.state == "dead":
+                self._check_envelopes(record, [e for e in events if (e["type"], e["subject"]) == ("job.dead", row.id)])
+        for queue in world.queues.names():
+            if queue != world.stack.queue("events") and world.queues.messages(queue):
+                world.fail(Violation("nothing lost", f"{queue} is never emptied"))
+
+    def _check_envelopes(self, record, envelopes):
+        row, spec = record.row, record.spec
+        ids = {envelope["id"] for envelope in envelopes}
+        self.check(len(ids) <= row.replays + 1, "envelope", record, "has more envelopes than deaths")
+        letter = next((envelope["data"] for envelope in envelopes if envelope["id"] == row.death_id), None)
+        self.check(letter and letter["reason"] == row.reason, "envelope", record, "is dead without one")
+        if letter:
+            key = (letter["body_ref"] or "").removeprefix(f"s3://{self._world.store.bucket}/")
+            body = letter["body"] or self._world.store.objects.get(key, b"").decode()
+            self.check(
+                f'"{spec.name}"' in body and f'"{"x" * spec.size}"' in body, "envelope", record, "lacks its body"
+            )

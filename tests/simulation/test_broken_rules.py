@@ -1,0 +1,119 @@
+"""The simulation can fail: with any one of these rules broken, some schedule shows it."""
+
+from dataclasses import replace
+
+import pytest
+
+from ackline.consumer import batch
+from ackline.model.outcome import ACK
+from ackline.protocol.leases import Lease, Leases
+from ackline.protocol.shelves import Shelves
+from ackline.rules import changes, delivery
+from tests.simulation.scenario import named
+from tests.simulation.world import simulate
+
+
+def a_copy_that_meets_a_live_lease_is_acked(verdict):
+    return lambda row, turn, now: ACK if row.state == "running" else verdict(row, turn, now)
+
+
+def a_lease_ends_at_once(start):
+    return lambda row, turn, now, until: start(row, turn, now, now + 1)
+
+
+def every_job_in_a_crashed_process_is_charged(lapse):
+    return lambda row, policy, now: lapse(replace(row, suspect=True), policy, now)
+
+
+def suspects_run_side_by_side(claim):
+    return lambda *args, **options: claim(*args, **options | {"alone": True})
+
+
+def receives_count_as_attempts(start):
+    return lambda row, turn, *times: start(replace(row, attempts=turn.arrival.delivery.receives - 1), turn, *times)
+
+
+def visibility_alone_keeps_a_retry_waiting(claim):
+    return lambda row, *args, **options: claim(row and replace(row, not_before=None), *args, **options)
+
+
+def a_worn_message_never_parks(_):
+    return lambda policy, delivery: False
+
+
+def an_ordered_group_runs_side_by_side(_):
+    return lambda queue: False
+
+
+def cancel_overwrites_success(cancel):
+    return lambda row, now: cancel(row and replace(row, state="queued"), now)
+
+
+def settling_has_no_fence(_):
+    async def change(lease, rule, tries):
+        lease._kept = await lease._leases.change(lease.arrival, lambda row: rule(row or lease.row), lease._kept, tries)
+        lease.stored = lease._kept.value
+        return True
+
+    return change
+
+
+def a_redelivery_never_resends_the_envelope(conclude):
+    async def carelessly(leases, row, turn):
+        died_earlier = row.state == "dead" and row.finished_at < leases.link.now() - 1
+        return ACK if died_earlier else await conclude(leases, row, turn)
+
+    return carelessly
+
+
+def the_tick_unparks_before_it_sends(send):
+    async def backwards(shelves, row, kept):
+        await shelves._link.rows.change(row.id, lambda found: changes.unpark(found, row.token), kept)
+        return await send(shelves, row, kept)
+
+    return backwards
+
+
+def seeds():
+    """Those with a worker cost more, and these rules are the same on Lambda."""
+    return (seed for seed in range(3000) if not named(str(seed)).workers)
+
+
+def seeds_with_early_redelivery():
+    return (seed for seed in seeds() if "reappear" in named(str(seed)).faults)
+
+
+def crashes_in(base):
+    return lambda: (f"{base}:{call}:crash-before" for call in range(1, 60))
+
+
+# What is broken and where, the invariant that must show it, and the schedules to look in.
+BREAKAGES = [
+    (a_copy_that_meets_a_live_lease_is_acked, delivery, "verdict", "nothing lost", seeds),
+    (a_lease_ends_at_once, delivery, "start", "no overlap", seeds_with_early_redelivery),
+    (every_job_in_a_crashed_process_is_charged, delivery, "_lapse", "blame", seeds),
+    (suspects_run_side_by_side, delivery, "claim", "blame", seeds),
+    (receives_count_as_attempts, delivery, "start", "blame", seeds),
+    (visibility_alone_keeps_a_retry_waiting, delivery, "claim", "never early", seeds),
+    (a_worn_message_never_parks, delivery.Policy, "worn", "blame", lambda: ["massacre"]),
+    (an_ordered_group_runs_side_by_side, batch, "is_ordered", "order", seeds),
+    (cancel_overwrites_success, changes, "cancel", "final", seeds),
+    (settling_has_no_fence, Lease, "_change", "final", seeds),
+    (a_redelivery_never_resends_the_envelope, Leases, "conclude", "envelope", crashes_in("retries")),
+    (the_tick_unparks_before_it_sends, Shelves, "_send", "nothing lost", crashes_in("parking")),
+]
+
+
+@pytest.mark.parametrize("breakage", BREAKAGES, ids=lambda breakage: breakage[0].__name__)
+def test_a_broken_rule_is_caught(monkeypatch, breakage):
+    broken, owner, name, invariant, schedules = breakage
+
+    def catches(label):
+        violation = simulate(label).violation
+        return violation and violation.invariant == invariant
+
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, broken(getattr(owner, name)))
+        label = next(filter(catches, schedules()), None)
+    assert label is not None, "no schedule showed the broken rule"
+    assert simulate(label).violation is None
