@@ -76,11 +76,13 @@ def test_a_dispatch_that_failed_is_not_taken_for_a_duplicate(rig, options):
     assert rig.finished == ["job"]
 
 
-def test_a_sent_job_is_accepted_even_if_its_row_cannot_be_written(rig):
+def test_only_a_sent_job_with_no_key_is_accepted_when_its_row_cannot_be_written(rig):
     with Outage(rig.memory.ledger, "put", error=Refused):
         ref = rig.put("sent")
         with pytest.raises(Refused):
             rig.put("parked", delay="1d")
+        with pytest.raises(Refused):  # a repeat could not be told from it, and could take its place
+            rig.put("keyed", job_id="a")
     rig.drain()
     assert rig.client.wait(ref) == "sent"
 

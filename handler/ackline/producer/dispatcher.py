@@ -117,15 +117,16 @@ class Dispatcher:
             not_before=plan.options.get("due"),
             parked=parked,
         )
-        return JobRef(id, duplicate=await self._record(row))
+        return JobRef(id, duplicate=await self._record(row, keyed=bool(plan.job_id or plan.dedupe)))
 
-    async def _record(self, row: Row) -> bool:
+    async def _record(self, row: Row, *, keyed: bool) -> bool:
         """Write the row unless the job has one. True if that one is another dispatch's."""
         link = self._link
         try:
             kept = await link.rows.change(row.id, lambda found: found or row, Kept(None, None), rev=row.token)
         except AcklineError as error:
-            if row.parked:
+            # With no row, a repeat would take a keyed job's place: its payload, and its turn in an ordered group.
+            if row.parked or keyed:
                 raise
             # SQS has the job, and the consumer will write the row. Raising would invite a second copy.
             extra = {"action": "record_failed", "job_id": row.id, "job_type": row.type}
