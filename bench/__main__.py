@@ -60,10 +60,12 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, choices=range(1, 101), metavar="N", help="instead of each row's own")
     options = parser.parse_args()
 
-    def is_named(row: Row, name: str) -> bool:
-        return f"{row.name}-".startswith(f"{name}-")
-
     every = rows()
+    exact = {row.name for _, row in every}
+
+    def is_named(row: Row, name: str) -> bool:
+        return row.name == name if name in exact else row.name.startswith(f"{name}-")
+
     if unknown := [name for name in options.names if not any(is_named(row, name) for _, row in every)]:
         parser.error(f"there is no row {unknown[0]!r}; --list names them")
     chosen = [(m, row) for m, row in every if any(is_named(row, name) for name in options.names or [row.name])]
