@@ -107,7 +107,7 @@ class _Log:
         self._print(Text(inert(line)))
 
     def record(self, record: dict[str, Any]) -> None:
-        if record["level"] == "INFO" and str(record.get("action")).startswith("worker_"):
+        if record["level"] == "INFO" and str(record.get("action")).startswith(("worker_", "tick")):
             if record["action"] == reloading.STARTED:
                 self.note("The worker is waiting for jobs")
             return

@@ -21,7 +21,7 @@ _LOCAL_EXTRA = ("moto", "flask", "flask_cors", "watchfiles", "yaml", "markdown_i
 def demo(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Packages: folders, archives or trees of them. Default: samples."),
+        typer.Argument(metavar="PATH", help="Packages: folders, archives or trees of them. Default: samples."),
     ] = None,
     query: Annotated[str | None, typer.Option(metavar="WORDS", help="What to search for at the end.")] = None,
     as_json: JsonOption = False,

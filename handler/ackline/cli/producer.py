@@ -29,7 +29,7 @@ def send(
     payloads: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[PAYLOAD]...",
+            metavar="PAYLOAD",
             help="JSON, or a file of JSON, JSON Lines or a JSON array. Default: - for standard input.",
         ),
     ] = None,
@@ -109,7 +109,7 @@ def _metadata(text: str) -> dict[str, Any]:
 
 @commands.command()
 def search(
-    query: Annotated[list[str], typer.Argument(metavar="QUERY...", help="Plain words.")],
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Plain words.")],
     limit: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="The most results.")] = 10,
     stack: StackOption = None,
     as_json: JsonOption = False,

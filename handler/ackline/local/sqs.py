@@ -10,8 +10,8 @@ import socket
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from ackline.model.stack import queue_name
@@ -20,50 +20,57 @@ TARGET = "AmazonSQS"
 
 _LONGEST_POLL = 20
 _LOOK_AGAIN = 0.25  # nothing announces the end of a delay or a visibility timeout
+_PER_MESSAGE = ("SendMessage", "SendMessageBatch", "ReceiveMessage")
+
+_lock = threading.Lock()  # moto keeps one set of queues for the whole process
 
 
 class SerialSqs:
     """A WSGI application round moto's, for SQS's JSON protocol."""
 
     def __init__(self, moto: WSGIApplication) -> None:
-        from moto.sqs.models import SQSBackend
-
-        SQSBackend.is_message_valid_based_on_retention_period = _is_retained  # type: ignore[method-assign, assignment]
         self._moto = moto
-        self._lock = threading.Lock()
-        self._changed: defaultdict[str, threading.Condition] = defaultdict(lambda: threading.Condition(self._lock))
+        self._changed: defaultdict[str, threading.Condition] = defaultdict(lambda: threading.Condition(_lock))
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         from werkzeug.wrappers import Request, Response
 
         request = Request(environ).get_json(force=True)
-        receiving = environ["HTTP_X_AMZ_TARGET"] == f"{TARGET}.ReceiveMessage"
+        action = environ["HTTP_X_AMZ_TARGET"].removeprefix(f"{TARGET}.")
+        receiving = action == "ReceiveMessage"
         wait = 0
         if receiving and request.get("WaitTimeSeconds") in range(_LONGEST_POLL + 1):  # moto refuses the rest
             wait, request["WaitTimeSeconds"] = request["WaitTimeSeconds"], 0
         body = json.dumps(request).encode()
         give_up = time.monotonic() + wait
 
-        with self._lock:
+        with _lock:
             changed = self._changed[queue_name(request.get("QueueUrl", ""))]
-            while True:
+            reply = Response("{}")
+            while not (receiving and _hung_up(environ["werkzeug.socket"])):
                 anew = {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
-                reply = Response.from_app(self._moto, environ | anew, buffered=True)
+                with _uncounted() if action in _PER_MESSAGE else nullcontext():
+                    reply = Response.from_app(self._moto, environ | anew, buffered=True)
                 left = give_up - time.monotonic()
                 if left <= 0 or reply.status_code != 200 or json.loads(reply.data).get("Messages"):
                     break
                 changed.wait(min(left, _LOOK_AGAIN))
-                if _hung_up(environ["werkzeug.socket"]):
-                    break
             if not receiving:
                 changed.notify_all()
         return reply(environ, start_response)
 
 
-def _is_retained(backend: Any, queue: str, message: Any) -> bool:
-    """moto's own check counts the whole queue a dozen times for each message, which makes a deep queue crawl."""
-    kept_for = float(backend.get_queue(queue).message_retention_period)
-    return bool(time.time() < message.sent_timestamp / 1000 + kept_for)
+@contextmanager
+def _uncounted() -> Iterator[None]:
+    """moto counts a whole queue whenever it reads one of its settings, which it does for each message."""
+    from moto.sqs.models import Queue
+
+    names = Queue.BASE_ATTRIBUTES
+    Queue.BASE_ATTRIBUTES = [name for name in names if not name.startswith("ApproximateNumber")]
+    try:
+        yield
+    finally:
+        Queue.BASE_ATTRIBUTES = names
 
 
 def _hung_up(client: socket.socket) -> bool:
