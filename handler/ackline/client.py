@@ -112,11 +112,11 @@ class SyncClient:
         async def send(payload: AnyPayload, options: DispatchOptions) -> JobRef:
             return await self._client.dispatch(payload, **options)
 
-        fates = Fates(each)
+        fates, sender = Fates(each), bulk.Sender(send, options)
         window: deque[Future[Fate]] = deque()
         try:
             for position, entry in enumerate(bulk.checked(entries)):
-                window.append(background.submit(bulk.fate_of(send, position, entry, options)))
+                window.append(background.submit(sender.fate(position, entry)))
                 while window and (len(window) >= bulk.WINDOW or window[0].done()):
                     fates.add(window.popleft().result())
                 if fates.hopeless:

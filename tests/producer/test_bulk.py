@@ -76,6 +76,15 @@ async def test_a_group_keeps_its_order(dispatch_many, rig):
     assert rig.finished == names
 
 
+async def test_nothing_follows_a_failed_entry_in_its_group(dispatch_many):
+    fates = []
+    entries = [Dispatch(payload, group=group) for payload in (Work(), {}, Work()) for group in "ab"]
+    entries[3] = Dispatch(Work(), group="b")
+    await dispatch_many(entries, each=fates.append)
+    assert [fate.position for fate in fates if fate.error] == [2, 4]
+    assert "an earlier entry of group 'a'" in str(fates[4].error)
+
+
 async def test_an_async_source_is_streamed(rig):
     async def source():
         for _ in range(3):

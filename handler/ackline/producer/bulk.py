@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar, Unpack
 
 from pydantic import BaseModel
 
-from ackline.model.errors import AcklineError, InvalidInput
+from ackline.model.errors import AcklineError, InvalidInput, Refused
 from ackline.model.info import JobRef
 from ackline.producer.plan import AnyPayload, DispatchOptions
 
@@ -98,13 +98,39 @@ def checked(entries: E) -> E:
     return entries
 
 
-async def fate_of(send: Send, position: int, entry: Entry, options: DispatchOptions) -> Fate:
-    try:
-        if isinstance(entry, Dispatch):
-            return Fate(position, entry, await send(entry.payload, options | entry.options), None)
-        return Fate(position, entry, await send(entry, options), None)
-    except AcklineError as error:
-        return Fate(position, entry, None, error)
+class Sender:
+    """Turns one call's entries into fates. Start them in order."""
+
+    def __init__(self, send: Send, options: DispatchOptions) -> None:
+        self._send = send
+        self._options = options
+        self._latest: dict[str, asyncio.Future[bool]] = {}  # whether each group's last entry was accepted
+
+    async def fate(self, position: int, entry: Entry) -> Fate:
+        payload, options = entry, self._options
+        if isinstance(payload, Dispatch):
+            payload, options = payload.payload, options | payload.options
+        try:
+            send = self._send_in_turn if isinstance(options.get("group"), str) else self._send
+            return Fate(position, entry, await send(payload, options), None)
+        except AcklineError as error:
+            return Fate(position, entry, None, error)
+
+    async def _send_in_turn(self, payload: AnyPayload, options: DispatchOptions) -> JobRef:
+        """Nothing follows a failed entry in its group, so that sending the failures again keeps the order."""
+        group = options["group"] or ""
+        earlier = self._latest.get(group)
+        accepted = self._latest[group] = asyncio.get_running_loop().create_future()
+        ref = None
+        try:
+            if earlier and not await asyncio.shield(earlier):
+                raise Refused(f"not sent, because an earlier entry of group {group!r} was not accepted")
+            ref = await self._send(payload, options)
+        finally:
+            accepted.set_result(ref is not None)
+        if self._latest[group] is accepted:
+            del self._latest[group]
+        return ref
 
 
 async def dispatch_many(
@@ -113,12 +139,12 @@ async def dispatch_many(
     each: Callable[[Fate], object] | None,
     options: DispatchOptions,
 ) -> Tally:
-    fates = Fates(each)
+    fates, sender = Fates(each), Sender(send, options)
     window: deque[asyncio.Task[Fate]] = deque()
     position = 0
     try:
         async for entry in entries if isinstance(entries, AsyncIterable) else _in_turn(entries):
-            window.append(asyncio.create_task(fate_of(send, position, entry, options)))
+            window.append(asyncio.create_task(sender.fate(position, entry)))
             position += 1
             while window and (len(window) >= WINDOW or window[0].done()):
                 fates.add(await window.popleft())
