@@ -85,7 +85,7 @@ class Hold:
             async with self._changing:
                 if self.hidden:  # or else it may be another consumer's by now
                     await self._outbox.apply(self.delivery, Release(self._allowed(verdict.wait)))
-        except AcklineError as error:
+        except Exception as error:
             action = "release_failed" if isinstance(verdict, Release) else "ack_failed"
             extra = {"action": action, "queue": self.delivery.queue, "message_id": self.delivery.message_id}
             log.warning("The message will come back when its visibility ends: %s", error, extra=extra)

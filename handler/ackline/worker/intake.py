@@ -25,6 +25,7 @@ _MOST_POLLS = 50
 _FIRST_REST = 0.5
 _LONGEST_REST = 10
 _LAST_CALL = 0.25
+_START_UP = 10  # a lane that is refused this soon, and has never answered, lacks a permission
 
 
 @dataclass(slots=True)
@@ -57,6 +58,7 @@ class Intake:
         self._full = min(limits.SQS_BATCH_ENTRIES, slots.size)
         self._fetches: set[asyncio.Task[None]] = set()
         self._watches: set[asyncio.Task[None]] = set()
+        self._start_up_ends = self._loop.time() + _START_UP
         self._woken = False
         self._linger: asyncio.TimerHandle | None = None
         slots.on_free = self.wake
@@ -155,7 +157,7 @@ class Intake:
 
     def _failed(self, lane: Lane, error: Exception) -> None:
         state = self._lanes[lane]
-        if isinstance(error, Refused) and not state.answered:
+        if isinstance(error, Refused) and not state.answered and self._loop.time() < self._start_up_ends:
             self._on_forbidden(error)
         state.width = 1
         if state.failing_since is None:

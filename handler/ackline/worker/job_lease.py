@@ -62,7 +62,7 @@ class JobLease:
     @property
     def active(self) -> bool:
         """It has not run out or been ended. A cancel shows only after the next call."""
-        return not self._lease.lost and self._leases.link.now() < self._until
+        return not (self._lease.lost or self._lease.lapsed)
 
     async def complete(self, result: object = None) -> bool:
         """`result` is what `find` and `wait` give. One that can't be stored is logged, and the job still succeeds."""
