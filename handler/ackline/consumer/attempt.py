@@ -155,7 +155,7 @@ class Attempt:
         label_this_task(**self.labels)
         try:
             try:
-                payload = job.model.model_validate_json(content.json)
+                payload = job.model.__pydantic_validator__.validate_json(content.json)
             except ValidationError as error:
                 return Doomed("invalid_payload", _refusal(error))
             arguments: tuple[BaseModel | Context | SyncContext, ...] = (payload,)

@@ -17,7 +17,7 @@ LONGEST_RESERVE = 5
 LEASE_OVERHANG = 1
 
 # Positions in the batch that must run one after another: an ordered group, or one standard message.
-Chain = deque[int]
+Chain = list[int]
 
 
 class Batch:
@@ -76,8 +76,10 @@ class Batch:
         groups: dict[object, Chain] = {}
         for position, arrival in enumerate(arrivals):
             delivery = arrival.delivery
-            key = (delivery.queue, delivery.group) if is_ordered(delivery.queue) else position
-            groups.setdefault(key, deque()).append(position)
+            if is_ordered(delivery.queue):
+                groups.setdefault((delivery.queue, delivery.group), []).append(position)
+            else:
+                groups[position] = [position]
         patience = min(1, self.shift.remaining() / 20)
         await consumer.services.link.pauses.refresh(patience)
         returning = [chain[0] for chain in groups.values() if not arrivals[chain[0]].fresh]
@@ -119,16 +121,10 @@ class Batch:
             verdict = await self._process(chain[0], first_wave, alone)
             if verdict is None:
                 return
-            if self.shift.strays and self.shift.ending.done() and is_ordered(self._arrivals[chain[0]].delivery.queue):
-                # It may be the stray's own message, and an ack would let a follower in another batch start beside it.
-                verdict = verdict if isinstance(verdict, Release) else Release(round(self.shift.reserve) + 2)
-            self._verdicts[chain.popleft()] = verdict
-            first_wave = False
-            # Followers go back with a job that is not done, and wait out a stray that may be their leader.
-            if chain and (isinstance(verdict, Release) or self.shift.ending.done()):
-                wait = verdict.wait if isinstance(verdict, Release) else 0
-                wait = max(wait, round(self.shift.reserve) + 2 if self.shift.strays else 0)
-                self._verdicts.update(dict.fromkeys(chain, Release(wait)))
+            position, first_wave = chain.pop(0), False
+            verdict = self._verdicts[position] = self.shift.guarded(self._arrivals[position].delivery, verdict)
+            if chain and isinstance(verdict, Release):  # followers go back with a job that is not done
+                self._verdicts.update(dict.fromkeys(chain, verdict))
                 chain.clear()
 
     async def _process(self, position: int, first_wave: bool, alone: bool) -> Verdict | None:

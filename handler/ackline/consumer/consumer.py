@@ -1,6 +1,5 @@
 """One delivery's way from arrival to verdict: claim, open, run, settle, report."""
 
-import asyncio
 import logging
 from dataclasses import replace
 
@@ -8,7 +7,6 @@ from ackline.consumer import opening
 from ackline.consumer.attempt import Attempt
 from ackline.consumer.services import Services
 from ackline.consumer.shift import Shift
-from ackline.model.errors import Unavailable
 from ackline.model.message import Delivery
 from ackline.model.outcome import Doomed, Failed, Outcome, Refunded, Succeeded, Verdict
 from ackline.model.row import Failure, Row
@@ -16,10 +14,9 @@ from ackline.protocol.leases import Lease, failure_labels
 from ackline.protocol.records import Kept
 from ackline.rules import delivery as rules
 from ackline.rules.arrival import Arrival, arrive
-from ackline.rules.bodies import Payload, Pointer
+from ackline.rules.bodies import Content, Payload, Pointer
 from ackline.telemetry.logs import labels, log
 
-_FETCH_RETRY = 30
 _GRACE_RETRY = 30
 
 
@@ -73,28 +70,24 @@ class Consumer:
     async def _run_and_settle(self, attempt: Attempt, first_wave: bool) -> Verdict:
         lease, shift, extras = attempt.lease, attempt.shift, self.services.extras
         type, outcome = await self._run(attempt, first_wave)
-        fields = {}
+        fields: dict[str, object] = {"type": type}
         if notes := attempt.noted:
             notes.close()
-            fields = notes.fields()
+            fields |= notes.fields()
             if notes.entries:
                 await extras.index(notes.entries, lease.row, shift)
-        verdict = await lease.settle(outcome, type=type, **fields)
+        verdict = await lease.settle(outcome, fields)
         self._report(lease, type, outcome, shift)
         return verdict
 
     async def _run(self, attempt: Attempt, first_wave: bool) -> tuple[str | None, Outcome]:
         lease, shift = attempt.lease, attempt.shift
+        content: Content | Refunded
         content, attributes = lease.arrival.content, lease.arrival.attributes
         if opening.is_elsewhere(lease.arrival):
-            try:
-                async with asyncio.timeout(shift.timeout(None)):
-                    content, attributes = await opening.fetch(lease, self._link.blobs, self._program)
-            except (Unavailable, TimeoutError) as error:
-                self.leases.outage(lease.arrival, "fetch", error)
-                return lease.row.type, Refunded(_FETCH_RETRY, suspect=lease.row.suspect)
-        assert not isinstance(content, Pointer)
-        if isinstance(content, Doomed):
+            content, attributes = await opening.fetch(lease, self.leases, self._program, shift.timeout(None))
+        if not isinstance(content, Payload):
+            assert not isinstance(content, Pointer)
             return lease.row.type, content
         if (route := self._program.routes.get(content.type)) is None:
             return content.type, self._unknown(content, lease.row)
@@ -109,8 +102,11 @@ class Consumer:
     def _time_in_queue(self, lease: Lease) -> float | None:
         if lease.attempt > 1:
             return None
-        options = lease.stored.options if lease.stored else lease.arrival.stamp.get("options", {})
-        return max(0, self._link.now() - max(lease.arrival.delivery.sent_at, options.get("due", 0)))
+        ready = lease.arrival.delivery.sent_at
+        if options := lease.stored.options if lease.stored else lease.arrival.stamp.get("options"):
+            ready = max(ready, options.get("due", 0))
+        waited = self._link.now() - ready
+        return waited if waited > 0 else 0
 
     def _unknown(self, content: Payload, row: Row) -> Outcome:
         grace = row.options.get("due", row.created_at) + self._program.unknown_grace - self._link.now()

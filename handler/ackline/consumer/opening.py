@@ -1,22 +1,25 @@
 """Fetching a payload that is not in its message. It happens under the lease: a large one can end a process."""
 
+import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ackline.consumer.program import Program
-from ackline.model.errors import InvalidInput, NotFound, Refused
+from ackline.model.errors import InvalidInput, NotFound, Refused, Unavailable
 from ackline.model.message import Attributes
-from ackline.model.outcome import Doomed
+from ackline.model.outcome import Doomed, Refunded
 from ackline.model.text import clip
 from ackline.protocol.blobs import Blobs
-from ackline.protocol.leases import Lease
+from ackline.protocol.leases import Lease, Leases
 from ackline.rules import bodies
 from ackline.rules.arrival import Arrival
 from ackline.rules.bodies import Content, Payload, Pointer, malformed
 
+_RETRY_AFTER = 30
+
 
 class Opened(NamedTuple):
-    content: Payload | Doomed
+    content: Payload | Doomed | Refunded
     attributes: Attributes
 
 
@@ -25,9 +28,17 @@ def is_elsewhere(arrival: Arrival) -> bool:
     return isinstance(arrival.content, Pointer) or "stored" in stamp or "detached" in stamp
 
 
-async def fetch(lease: Lease, blobs: Blobs, program: Program) -> Opened:
-    """Raises `Unavailable`, which is no fault of the job's."""
+async def fetch(lease: Lease, leases: Leases, program: Program, timeout: float) -> Opened:
+    """An outage is no fault of the job's, so it is refunded."""
+    try:
+        async with asyncio.timeout(timeout):
+            return await _fetch(lease, leases.link.blobs, program)
+    except (Unavailable, TimeoutError) as error:
+        leases.outage(lease.arrival, "fetch", error)
+        return Opened(Refunded(_RETRY_AFTER, suspect=lease.row.suspect), {})
 
+
+async def _fetch(lease: Lease, blobs: Blobs, program: Program) -> Opened:
     def read(body: str) -> Content:
         return bodies.read(body, program.type_of, program.routes)
 

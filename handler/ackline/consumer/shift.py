@@ -6,6 +6,8 @@ from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from ackline.model import limits
+from ackline.model.message import Delivery, is_ordered
+from ackline.model.outcome import Release, Verdict
 from ackline.protocol.leases import Lease
 
 DEFAULT_TIMEOUT = 15 * limits.MINUTE
@@ -38,10 +40,13 @@ class Shift:
 
     def timeout(self, own: float | None) -> float:
         """How long a job that starts now may run."""
-        return min(own or (DEFAULT_TIMEOUT if self.deadline == math.inf else math.inf), self.remaining())
+        if self.deadline == math.inf:
+            return own or DEFAULT_TIMEOUT
+        left = self.deadline - self.loop.time()
+        return own if own and own < left else left
 
     def fits(self, own: float | None) -> bool:
-        return self.remaining() > (own or 0)
+        return self.deadline - self.loop.time() > (own or 0)
 
     def end(self) -> None:
         if not self.ending.done():
@@ -55,6 +60,12 @@ class Shift:
             self.on_stray()
             await asyncio.wait([handler, self.ending], return_when=asyncio.FIRST_COMPLETED)
         return handler.done()
+
+    def guarded(self, delivery: Delivery, verdict: Verdict) -> Verdict:
+        """An ordered message may be a stray's own. It stays until the process has ended, and holds its group."""
+        if not (self.strays and self.ending.done() and is_ordered(delivery.queue)):
+            return verdict
+        return Release(max(round(self.reserve) + 2, verdict.wait if isinstance(verdict, Release) else 0))
 
     def add_stray(self, handler: asyncio.Future[Any]) -> None:
         self.strays.add(handler)

@@ -107,9 +107,10 @@ class Sender:
         self._latest: dict[str, asyncio.Future[bool]] = {}  # whether each group's last entry was accepted
 
     async def fate(self, position: int, entry: Entry) -> Fate:
-        payload, options = entry, self._options
-        if isinstance(payload, Dispatch):
-            payload, options = payload.payload, options | payload.options
+        if isinstance(entry, Dispatch):
+            payload, options = entry.payload, self._options | entry.options
+        else:
+            payload, options = entry, self._options
         try:
             send = self._send_in_turn if isinstance(options.get("group"), str) else self._send
             return Fate(position, entry, await send(payload, options), None)

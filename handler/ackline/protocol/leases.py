@@ -1,9 +1,10 @@
 """Claiming a delivery's job, and settling it. Every verdict on a message comes from here."""
 
 import asyncio
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 from ackline.model.errors import AcklineError
@@ -170,7 +171,7 @@ class Lease:
             await self._change(lambda row: replace(row, **fields), BRIEF)
         return not self.lost
 
-    async def settle(self, outcome: Outcome, **fields: Any) -> Verdict:
+    async def settle(self, outcome: Outcome, fields: Mapping[str, Any] = MappingProxyType({})) -> Verdict:
         """End the attempt. `fields` are set on the row too."""
         leases = self._leases
         if self._kept is None and isinstance(outcome, Succeeded):

@@ -1,8 +1,8 @@
 """What a delivery says about itself, before the ledger is asked."""
 
 from collections.abc import Callable, Container
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,7 +19,8 @@ _BARE: Stamp = {}
 _ELSEWHERE = bodies.malformed("the message says that its body is stored, and not where")
 
 
-class Arrival(NamedTuple):
+@dataclass(slots=True)  # never changed; one is made for every job, and freezing it would triple that cost
+class Arrival:
     id: str
     token: str
     type: str | None
@@ -40,7 +41,9 @@ class Arrival(NamedTuple):
 
     @property
     def trace(self) -> str | None:
-        header = self.delivery.trace or self.delivery.attributes.get("traceparent", {}).get("StringValue")
+        header = self.delivery.trace
+        if not header and (given := self.delivery.attributes.get("traceparent")):
+            header = given.get("StringValue")
         return header[:256] if header else None
 
 

@@ -1,6 +1,7 @@
 """Finding the payload in a message's body."""
 
 from collections.abc import Callable, Container
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -23,7 +24,8 @@ _typed = SchemaValidator(
 ).validate_json
 
 
-class Payload(NamedTuple):
+@dataclass(slots=True)
+class Payload:
     type: str
     json: str | bytes
 

@@ -1,8 +1,9 @@
 """CloudWatch metrics in the embedded format: gathered in memory, and printed once a batch."""
 
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Literal
 
 from aws_lambda_powertools.metrics.provider.cloudwatch_emf.cloudwatch import AmazonCloudWatchEMFProvider
@@ -25,7 +26,7 @@ class Metrics:
         self._stack = stack
         self._provider = AmazonCloudWatchEMFProvider(namespace=NAMESPACE)
         self._provider.service = ""  # POWERTOOLS_SERVICE_NAME would add a dimension that alarms don't name
-        self._counts: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
+        self._counts: defaultdict[str | None, defaultdict[str, int]] = defaultdict(partial(defaultdict, int))
         self._durations: defaultdict[str | None, list[int]] = defaultdict(list)
         self._waits: defaultdict[str | None, list[int]] = defaultdict(list)
 
@@ -35,9 +36,9 @@ class Metrics:
             self._counts[None][name] += 1
 
     def time(self, type: str, duration: float, in_queue: float | None) -> None:
-        self._durations[type].append(round(duration * 1000))
+        self._durations[type].append(int(duration * 1000 + 0.5))
         if in_queue is not None:
-            self._waits[type].append(round(in_queue * 1000))
+            self._waits[type].append(int(in_queue * 1000 + 0.5))
 
     def flush(self) -> None:
         try:

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 
 from ackline.producer.dispatcher import Dispatcher
 from ackline.protocol.link import Link
@@ -13,6 +14,8 @@ from ackline.telemetry.logs import log
 from ackline.telemetry.metrics import Metrics
 from ackline.tick import cron
 from ackline.tick.schedule import Schedule
+
+Part = Callable[[], Awaitable[int]]
 
 
 class Tick:
@@ -30,20 +33,20 @@ class Tick:
         Every part runs even if another fails. The first failure is then raised, and the tick isn't counted.
         """
         link, shelves = self._link, self._shelves
-        parts = [
-            ("unparked", shelves.send_due()),
-            ("unparked", shelves.send_resumed()),
-            ("swept", shelves.sweep()),
+        parts: list[tuple[str, Part]] = [
+            ("unparked", shelves.send_due),
+            ("unparked", shelves.send_resumed),
+            ("swept", shelves.sweep),
         ]
-        parts += [("scheduled", cron.dispatch_due(each, link, self._dispatcher)) for each in self._schedules]
+        parts += [("scheduled", partial(cron.dispatch_due, each, link, self._dispatcher)) for each in self._schedules]
         if self._keep_dead is not None:
-            parts.append(("swept", shelves.remove_before(DEAD, link.now() - self._keep_dead)))
+            parts.append(("swept", partial(shelves.remove_before, DEAD, link.now() - self._keep_dead)))
         done: Counter[str] = Counter()
 
-        async def count(name: str, part: Awaitable[int]) -> None:
+        async def count(name: str, part: Part) -> None:
             try:
                 async with asyncio.timeout(allowed):
-                    rows = await part
+                    rows = await part()
                 done[name] += rows
             except TimeoutError:
                 log.warning("The tick ran out of time; the next one will go on", extra={"action": "tick_cut_off"})

@@ -15,9 +15,9 @@ from ackline.consumer.services import Services
 from ackline.model import limits
 from ackline.model.backoff import Backoff, Exponential
 from ackline.model.duration import Duration, moment, seconds
-from ackline.model.errors import AcklineError, InvalidInput, Unavailable
+from ackline.model.errors import AcklineError, InvalidInput
 from ackline.model.message import is_ordered
-from ackline.model.outcome import Doomed, Refunded, Release
+from ackline.model.outcome import Refunded, Release
 from ackline.ports import Ports
 from ackline.protocol.leases import Lease
 from ackline.protocol.link import Link
@@ -25,16 +25,15 @@ from ackline.protocol.patience import persist
 from ackline.protocol.rows import PARKED, WAITING
 from ackline.protocol.shelves import Shelves
 from ackline.rules.arrival import arrive
-from ackline.rules.bodies import Pointer, TypeOf
+from ackline.rules.bodies import Content, Payload, Pointer, TypeOf
 from ackline.worker import duties, startup
 from ackline.worker.holds import Hold, checked_lease, receive, visibility_for
 from ackline.worker.intake import LONG_POLL
-from ackline.worker.job_lease import JobLease as JobLease
+from ackline.worker.job_lease import JobLease
 from ackline.worker.lanes import Lane, checked_lanes, take_turn
 
 MOST_LEASES = 1000
 _FRUITLESS_RECEIVES = 10  # so that a claim ends even when every message is a duplicate, or the ledger is down
-_FETCH_RETRY = 30
 _BACKOFF = Exponential()
 
 
@@ -193,16 +192,12 @@ class _Claimer:
         return None
 
     async def _open(self, lease: Lease, hold: Hold, length: float) -> JobLease | None:
+        content: Content | Refunded
         content, attributes = lease.arrival.content, lease.arrival.attributes
         if opening.is_elsewhere(lease.arrival):
-            try:
-                content, attributes = await opening.fetch(lease, self.link.blobs, self._program)
-            except Unavailable as error:
-                self._leases.outage(lease.arrival, "fetch", error)
-                await hold.close(await lease.settle(Refunded(_FETCH_RETRY, suspect=lease.row.suspect)))
-                return None
-        assert not isinstance(content, Pointer)
-        if isinstance(content, Doomed):
+            content, attributes = await opening.fetch(lease, self._leases, self._program, length)
+        if not isinstance(content, Payload):
+            assert not isinstance(content, Pointer)
             await hold.close(await lease.settle(content))
             return None
         if lease.row.suspect:  # it has waited for its turn, so its visibility would end before its lease

@@ -100,7 +100,7 @@ class JobLease:
         lease = self._lease
         if lease.lost or not (self.active or await lease.update()):
             return await self._stale()
-        verdict = await lease.settle(outcome, type=self.type)
+        verdict = await lease.settle(outcome, {"type": self.type})
         self._leases.metrics.flush()
         if not lease.lost:
             raise Unavailable(f"the ledger did not take the end of job {self.id}; try again while the lease lasts")

@@ -54,10 +54,7 @@ class Runner:
             hold = chain.popleft()
             started = await slot
             try:
-                verdict = await self._decide(hold, started)
-                if self._shift.strays and self._shift.ending.done() and is_ordered(hold.delivery.queue):
-                    # Were this the stray's own message, a follower could start elsewhere before this process ends.
-                    verdict = verdict if isinstance(verdict, Release) else Release(round(self._shift.reserve) + 2)
+                verdict = self._shift.guarded(hold.delivery, await self._decide(hold, started))
                 closing = self._close(hold, verdict)
                 # The slot is not kept for the ack, unless acks are piling up.
                 if len(self._closings) > self._most_closings:
