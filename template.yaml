@@ -604,7 +604,7 @@ Resources:
     Properties: &alarm
       AlarmName: !Sub ${Name}-dead-letters
       AlarmDescription: >-
-        A job died. Run `ackline dead` to see why, fix the cause, then replay it. See docs/on-call.md#dead-letters
+        A job died. Run `ackline dead summary`, fix the cause, then replay it. See docs/on-call.md#dead-letters
       Namespace: Ackline
       MetricName: Dead
       Dimensions: [{Name: Stack, Value: !Ref Name}]

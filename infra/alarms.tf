@@ -13,7 +13,7 @@ locals {
   stack_alarms = {
     dead-letters = {
       metric      = "Dead"
-      description = "A job died. Run `ackline dead` to see why, fix the cause, then replay it. See docs/on-call.md#dead-letters"
+      description = "A job died. Run `ackline dead summary`, fix the cause, then replay it. See docs/on-call.md#dead-letters"
     }
     undeliverable = {
       metric      = "Undeliverable"

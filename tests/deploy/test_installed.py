@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from ackline.deploy.scaffold import write_project
 from tests.deploy.tools import ROOT, copy_project, run, tool
 
 pytestmark = [pytest.mark.deploy, pytest.mark.xdist_group("installed")]
@@ -55,6 +56,19 @@ def test_a_new_project_passes_its_test_and_builds_with_a_dependency_of_its_own(a
     assert list(bundle.glob("jobs/__pycache__/greetings.cpython-313.pyc"))
     assert not (bundle / "ackline/_project").exists()
     assert "markupsafe==" in (project / "requirements/lambda.txt").read_text()
+
+
+def test_a_library_beside_the_project_is_bundled_as_it_is_now(tmp_path):
+    project, library = tmp_path / "shop", tmp_path / "prices"
+    write_project(project)
+    run(UV, "init", "--lib", "--vcs=none", "--python", sys.executable, "--no-pin-python", library, cwd=tmp_path)
+    run(UV, "add", "--frozen", "--editable", "../prices", cwd=project)
+
+    for text in ("VAT = 20", "VAT = 21"):
+        (library / "src/prices/__init__.py").write_text(text)
+        run("make", "bundle", cwd=project)
+
+        assert (project / "build/bundle/prices/__init__.py").read_text() == text
 
 
 def test_an_editable_install_gets_no_copy_to_go_stale(tmp_path):

@@ -82,14 +82,15 @@ def finish(project: Project, bundle: Path) -> str:
 
 def pin(project: Project) -> None:
     """Bring the pins into line with pyproject.toml. One that still suits stays as it is."""
-    bare = ["--no-header", "--no-annotate", "--no-emit-package=ackline"]
+    bare = ["--no-header", "--no-annotate", *(f"--no-emit-package={name}" for name in project.unpinned)]
     (project.root / PINS).parent.mkdir(exist_ok=True)
     _uv(project, "compile", *project.requirements, *bare, *_target(RUNTIME, "arm64"), "--output-file", PINS)
 
 
 def _install(project: Project, bundle: Path, arch: str) -> None:
     python = f"{sys.version_info.major}.{sys.version_info.minor}"
-    into = ["--target", str(bundle), "--link-mode=copy", "--refresh-package=ackline"]
+    into = ["--target", str(bundle), "--link-mode=copy", "--no-editable"]
+    into += [f"--refresh-package={name}" for name in project.unpinned]
     _uv(
         project,
         "install",
@@ -103,7 +104,7 @@ def _install(project: Project, bundle: Path, arch: str) -> None:
     if project.is_ackline:
         _copy(project.root / "handler" / "ackline", bundle)
     elif not (bundle / "ackline").is_dir():
-        raise InvalidInput("pyproject.toml must have ackline among its dependencies, and not as an editable one")
+        raise InvalidInput("pyproject.toml must have ackline among its dependencies")
 
 
 def _target(python: str, arch: str) -> list[str]:

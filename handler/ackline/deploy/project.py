@@ -15,6 +15,7 @@ class Project:
     root: Path
     is_ackline: bool
     requirements: tuple[str, ...]  # as uv's arguments
+    unpinned: tuple[str, ...]  # packages from this disk, whose version may not change when their code does
     sources: tuple[Path, ...]
     services: tuple[str, ...] | None  # None: the project doesn't say
 
@@ -35,11 +36,16 @@ class Project:
                 raise InvalidInput(f"{source} belongs in the bundle, and does not exist")
             if root.resolve().is_relative_to(source.resolve()):
                 raise InvalidInput("pyproject.toml: include takes packages and files, not the whole project")
+        origins = declared.get("tool", {}).get("uv", {}).get("sources", {})
         group = ["--group=lambda"] if "lambda" in declared.get("dependency-groups", {}) else []
         return cls(
             root=root,
             is_ackline=declared.get("project", {}).get("name") == "ackline",
             requirements=("pyproject.toml", *group),
+            unpinned=(
+                "ackline",
+                *(name for name, origin in origins.items() if "path" in origin or "workspace" in origin),
+            ),
             sources=sources,
             services=_names(settings, "aws-services"),
         )
