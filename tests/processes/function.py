@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pkgutil
+import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,8 @@ BACKSTOP = "ackline.functions.backstop:lambda_handler"
 # Each process is forked from one that has done the imports, so that a cold start is cheap.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(["pytest", "tenacity", __name__])
+# Starting a process polls all the others, and can take an exit code that another thread is waiting for.
+_reaping = threading.Lock()
 
 
 class Entry(NamedTuple):
@@ -61,14 +64,16 @@ class Function:
                 if self._pipe.poll(0.01):
                     return self._pipe.recv()
         except (EOFError, ConnectionError):
-            self._process.join(60)
+            with _reaping:
+                self._process.join(60)
         self.kill()
         return None
 
     def kill(self):
         if self._process:
-            self._process.kill()
-            self._process.join()
+            with _reaping:
+                self._process.kill()
+                self._process.join()
             self._pipe.close()
             self.exit_codes.append(self._process.exitcode)
             self._process = None
@@ -76,7 +81,8 @@ class Function:
     def _start(self):
         self._pipe, theirs = _processes.Pipe()
         self._process = _processes.Process(target=_serve, args=(theirs, *self._setup), daemon=True)
-        self._process.start()
+        with _reaping:
+            self._process.start()
         self.pid = self._process.pid
         theirs.close()
         self._pipe.recv()

@@ -102,7 +102,8 @@ def run_under_fire(live, client, journal, kills):
                 time.sleep(0.2)
         finally:
             over.set()
-    assert sum(poller.result().count(-signal.SIGKILL) for poller in pollers) >= kills
+    exit_codes = Counter(code for poller in pollers for code in poller.result())
+    assert exit_codes[-signal.SIGKILL] >= kills, exit_codes
     return sent
 
 

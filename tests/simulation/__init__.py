@@ -8,8 +8,10 @@
     hosts.py     Lambda, its pollers and the tick
     workers.py   a fleet of workers
     users.py     producers and on-call
-    judge.py     the invariants
+    judge.py     the invariants, checked at each run and each write; evidence.py holds its records
+    ending.py    the invariants that are checked at the end
     world.py     one schedule, from start to verdict
 
-`python -m tests.simulation SEED` replays a schedule, and prints its trace.
+`python -m tests.simulation SEED` replays a schedule, and prints its trace. Python 3.12 changed when a
+handler starts, so replay with the version that failed.
 """

@@ -3,14 +3,13 @@
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass, field
 
 from ackline.consumer.batch import LONGEST_RESERVE
-from ackline.model.row import Row
 from ackline.protocol.pauses import FRESH_FOR
 from ackline.protocol.rows import Rows
 from tests.simulation.app import SLOTS
-from tests.simulation.loop import EPOCH, Process
+from tests.simulation.evidence import Claim, Record, Run, Violation
+from tests.simulation.loop import EPOCH
 from tests.simulation.scenario import STATED_SKEW, Job
 from tests.simulation.services import message_id
 
@@ -23,54 +22,6 @@ _EARNED_BY = {
     "TimeoutError": ("hang", "refuse", "block", "spawn"),
     "Crash": ("kill", "block"),
 }
-
-
-class Violation(AssertionError):
-    def __init__(self, invariant, detail):
-        super().__init__(f"{invariant}: {detail}")
-        self.invariant = invariant
-
-
-@dataclass(eq=False)
-class Run:
-    record: "Record"
-    process: Process
-    step: str
-    amount: float
-    leased: bool
-    replays: int
-    alone: bool = True
-    taken_over: bool = False  # its lease ran out, and another process took the job
-    blocked: float = 0  # how long its event loop was blocked for while it ran
-    ending: str | None = None  # None while it runs, and if its process died
-    ended_at: float = 0
-
-
-@dataclass
-class Claim:
-    process: Process
-    lease: str
-    run: Run | None = None
-    until: float = 0
-
-
-@dataclass(eq=False)
-class Record:
-    """What is known of one job id."""
-
-    id: str
-    spec: Job
-    accepted: bool = False
-    row: Row | None = None
-    runs: list = field(default_factory=list)
-    claims: list = field(default_factory=list)
-    charges: int = 0  # since the last replay
-    due: float = 0
-    waits_until: float = 0  # the end of a backoff or a snooze
-    died_at: float = 0
-    had_its_turn: bool = False  # it has finished once, so its ordered followers may go
-    may_cancel: bool = False
-    may_discard: bool = False
 
 
 class Judge:
@@ -89,6 +40,7 @@ class Judge:
         self._ahead = {}
         self._accepted_by = {}
         self._running = []
+        self._blocks = []
         self._disturbed = set()  # processes that a job has killed or blocked
         self._sane_clocks = scenario.skew <= STATED_SKEW
 
@@ -133,7 +85,15 @@ class Judge:
         step, amount = spec.script[min(len(record.runs), len(spec.script) - 1)]
         self._world.note(process.name, f"RUNS {spec.name}: {step} {amount:g}")
         claim = next((c for c in record.claims if c.lease == lease and c.process is process and not c.run), None)
-        run = Run(record, process, step, amount, leased=bool(claim), replays=record.row.replays if record.row else 0)
+        run = Run(
+            record,
+            process,
+            step,
+            amount,
+            since=claim.at if claim else now,
+            leased=bool(claim),
+            replays=record.row.replays if record.row else 0,
+        )
         self.check(claim or spec.untracked, "one run", record, "ran without a claim of its own")
         self.check(not claim or now + process.skew <= claim.until, "no overlap", record, "started after its lease")
         self.check(payload.padding == "x" * spec.size, "payload", record, "arrived changed")
@@ -156,8 +116,8 @@ class Judge:
             self._disturbed.add(process)
         record.runs.append(run)
         self._running.append(run)
-        for other in self._running:
-            other.blocked += amount if step == "block" and other.process is process else 0
+        if step == "block":
+            self._blocks.append((process, now + amount, amount))
         return run
 
     def ended(self, run, ending):
@@ -168,7 +128,8 @@ class Judge:
 
     def _unprotected(self, run):
         """No lease can hold if clocks disagree, or if a worker can neither renew it nor stop the handler."""
-        stalled = run.blocked > self._scenario.lease / 2
+        blocked = sum(length for process, until, length in self._blocks if process is run.process and until > run.since)
+        stalled = blocked > self._scenario.lease / 2
         cut_off = run.step == "refuse" and run.taken_over and self.troubles[run.process]
         return not self._sane_clocks or (run.process.name.startswith("worker") and (stalled or cut_off))
 
@@ -218,7 +179,7 @@ class Judge:
         if row.history and row.history != (old.history if old else ()):
             self._check_charge(record, process, row.history[-1].type, old)
         if row.lease and not (old and old.lease == row.lease):
-            record.claims.append(Claim(process, row.lease))
+            record.claims.append(Claim(process, row.lease, self._world.clock.now))
         if row.lease:
             record.claims[-1].until = row.lease_until - EPOCH
         if row.state != "cancelled":  # which can end a running attempt
@@ -310,38 +271,3 @@ class Judge:
         else:
             body = original.body or world.store.objects[f"_ackline/blobs/{original.body_blob}"].decode()
         return _NAME.search(body)[1]
-
-    # The end
-
-    def conclude(self):
-        """Nothing is left to happen."""
-        world = self._world
-        events = [json.loads(message.body) for message in world.queues.messages(world.stack.queue("events"))]
-        for at, id in SLOTS.items():
-            if self.cursors and at > self.cursors[0]:
-                self.accepted("cron", id)
-        for record in self.records.values():
-            row = record.row
-            if row is None:
-                done = record.spec.untracked and record.had_its_turn
-                self.check(done or not record.accepted, "nothing lost", record, "left no trace")
-                continue
-            self.check(row.finished, "nothing lost", record, f"is {row.state} for ever")
-            if row.state == "dead":
-                self._check_envelopes(record, [e for e in events if (e["type"], e["subject"]) == ("job.dead", row.id)])
-        for queue in world.queues.names():
-            if queue != world.stack.queue("events") and world.queues.messages(queue):
-                world.fail(Violation("nothing lost", f"{queue} is never emptied"))
-
-    def _check_envelopes(self, record, envelopes):
-        row, spec = record.row, record.spec
-        ids = {envelope["id"] for envelope in envelopes}
-        self.check(len(ids) <= row.replays + 1, "envelope", record, "has more envelopes than deaths")
-        letter = next((envelope["data"] for envelope in envelopes if envelope["id"] == row.death_id), None)
-        self.check(letter and letter["reason"] == row.reason, "envelope", record, "is dead without one")
-        if letter:
-            key = (letter["body_ref"] or "").removeprefix(f"s3://{self._world.store.bucket}/")
-            body = letter["body"] or self._world.store.objects.get(key, b"").decode()
-            self.check(
-                f'"{spec.name}"' in body and f'"{"x" * spec.size}"' in body, "envelope", record, "lacks its body"
-            )

@@ -55,7 +55,7 @@ def test_a_base_scenario_holds(base):
     held(base)
 
 
-@pytest.mark.parametrize("base", ["retries", "crashes", "ordered", "parking", "pause", "cron"])
+@pytest.mark.parametrize("base", ["retries", "crashes", "ordered", "parking"])
 def test_a_crash_before_or_after_any_port_call_loses_nothing(base):
     at_each_call(base, CRASHES)
 

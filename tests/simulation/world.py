@@ -13,8 +13,10 @@ from ackline.model.stack import ORDERED_MAX_RECEIVES, Stack
 from ackline.ports import Ports
 from ackline.protocol.rows import Rows
 from tests.simulation.app import application
+from tests.simulation.ending import conclude
+from tests.simulation.evidence import Violation
 from tests.simulation.hosts import Hosts
-from tests.simulation.judge import Judge, Violation
+from tests.simulation.judge import Judge
 from tests.simulation.loop import EPOCH, Clock, Process
 from tests.simulation.network import Faults, Network
 from tests.simulation.scenario import named
@@ -67,7 +69,7 @@ class World:
                 for error in process.errors:
                     self.fail(Violation("no escaped error", f"{error!r} in {process.name}"), error)
             if not self.violation:
-                self.judge.conclude()
+                conclude(self)
             self.note = self.fail = lambda *_: None
             for process in self._processes:
                 process.dispose()
