@@ -5,24 +5,18 @@ for a version decides its content for good.
 """
 
 import asyncio
-import threading
-from contextlib import ExitStack
 from tempfile import TemporaryFile
 from typing import IO
 
 from pydantic import BaseModel
 
 from ackline import Context, InvalidInput, NotFound, Reject, Snooze, job
-from jobs.catalog import discovery, records
+from jobs.catalog import discovery, records, scratch
 from jobs.catalog.compiler import limits
 from jobs.catalog.compiler.problems import PackageError
 from jobs.catalog.messages import CompilePackage
-from jobs.catalog.records import Listing, Status
+from jobs.catalog.records import Listing, Manifest, Status
 from jobs.catalog.search import make_searchable
-
-# A batch of large uploads would fill Lambda's 512 MB of /tmp, so they take turns. Small ones never wait.
-_LARGE_BYTES = 8 * limits.MIB
-_large_turns = threading.Semaphore(2)
 
 
 class Compiled(BaseModel):
@@ -41,12 +35,15 @@ async def compile_package(payload: CompilePackage, ctx: Context) -> Compiled:
     else:
         try:
             listing = await _compile(payload, ctx)
+            await _claim(listing.manifest, ctx)
             manifest, highest = listing.manifest, await discovery.offer(ctx.artifacts, listing)
         except PackageError as mistake:
             await _fail(payload, str(mistake), ctx)
             raise Reject(str(mistake)) from None
+        except (Reject, Snooze):
+            raise
         except Exception as outage:
-            if ctx.attempt >= ctx.max_attempts and not isinstance(outage, Snooze):
+            if ctx.attempt >= ctx.max_attempts:
                 await _fail(payload, f"gave up after {ctx.attempt} attempts: {outage}", ctx)
             raise
         status = await records.advance(ctx.artifacts, payload, published)
@@ -62,34 +59,33 @@ async def _compile(payload: CompilePackage, ctx: Context) -> Listing:
     """Files pass through the disk and the work runs in a thread, to spare memory and batch-mates."""
     from jobs.catalog.compiler.build import build  # YAML and Markdown stay out of other jobs' cold starts
 
-    with ExitStack() as held, TemporaryFile() as upload, TemporaryFile() as artifact:
-        await _download(payload.source, upload, held, ctx)
-        listing = await asyncio.to_thread(build, payload, upload, artifact)
-        manifest = listing.manifest
-        await ctx.artifacts.put(manifest.artifact, artifact, content_type="application/zip")
-
-    first = await records.write(ctx.artifacts, payload.key("manifest.json"), manifest, unless=lambda _: True)
-    if first.digest != manifest.digest:
-        await ctx.artifacts.delete(manifest.artifact)
-        raise PackageError(f"{payload.label} already exists with other content; publish this as a new version")
+    with scratch.share() as reserve, TemporaryFile() as upload, TemporaryFile() as artifact:
+        await _download(payload.source, upload, reserve, ctx)
+        listing = await asyncio.to_thread(build, payload, upload, artifact, reserve)
+        await ctx.artifacts.put(listing.manifest.artifact, artifact, content_type="application/zip")
     return listing
 
 
-async def _download(key: str, upload: IO[bytes], held: ExitStack, ctx: Context) -> None:
+async def _claim(manifest: Manifest, ctx: Context) -> None:
+    """Losing fails this job and not the version, which is the winner's to publish."""
+    first = await records.write(ctx.artifacts, manifest.key("manifest.json"), manifest, unless=lambda _: True)
+    if first.digest != manifest.digest:
+        await ctx.artifacts.delete(manifest.artifact)
+        raise Reject(f"{manifest.label} already exists with other content; publish this as a new version")
+
+
+async def _download(key: str, upload: IO[bytes], reserve: limits.Reserve, ctx: Context) -> None:
     try:
         async for chunk in ctx.artifacts.stream(key):
-            if upload.tell() <= _LARGE_BYTES < upload.tell() + len(chunk):
-                if not _large_turns.acquire(blocking=False):
-                    raise Snooze("5s")
-                held.callback(_large_turns.release)
+            limits.check_upload(upload.tell() + len(chunk))
+            reserve(len(chunk))
             upload.write(chunk)
-            limits.check_upload(upload.tell())
     except (NotFound, InvalidInput) as error:
         raise PackageError(f"the upload can't be read: {error}") from None
 
 
 async def _fail(payload: CompilePackage, error: str, ctx: Context) -> None:
     status = await records.advance(ctx.artifacts, payload, Status(status="failed", job_id=ctx.id, error=error))
-    if status.status == "failed":  # a refused republish leaves the version published
+    if status.status == "failed":  # a broken republish leaves the version published
         facts = payload.model_dump(include={"publisher", "name", "version"})
         await ctx.emit("catalog.version.failed", facts | {"error": error}, subject=payload.label)

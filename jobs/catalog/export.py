@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from ackline import AcklineError, Artifacts, NotFound
 from jobs.catalog import discovery
@@ -71,21 +73,25 @@ def _file_name(manifest: Manifest) -> str:
 
 
 async def _download(bucket: Artifacts, manifest: Manifest, path: Path) -> None:
+    with _appearing_whole(path) as file:
+        async for chunk in bucket.stream(manifest.artifact):
+            file.write(chunk)
+        if f"sha256:{sha256(file)}" != manifest.digest:
+            raise AcklineError(f"{manifest.artifact} has changed since {manifest.label} was published")
+
+
+def _write_index(folder: Path, index: object) -> None:
+    with _appearing_whole(folder / "index.json") as file:
+        file.write(f"{json.dumps(index, indent=2)}\n".encode())
+
+
+@contextmanager
+def _appearing_whole(path: Path) -> Iterator[IO[bytes]]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     try:
         with partial.open("w+b") as file:
-            async for chunk in bucket.stream(manifest.artifact):
-                file.write(chunk)
-            if f"sha256:{sha256(file)}" != manifest.digest:
-                raise AcklineError(f"{manifest.artifact} has changed since {manifest.label} was published")
+            yield file
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _write_index(folder: Path, index: object) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / "index.partial"
-    partial.write_text(json.dumps(index, indent=2) + "\n", encoding="utf-8")
-    partial.replace(folder / "index.json")

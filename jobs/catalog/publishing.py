@@ -28,10 +28,11 @@ async def publish(client: Client, source: Source, release: Release) -> Submissio
         key = f"uploads/{await asyncio.to_thread(sha256, upload)}{suffix}"
         await client.artifacts.put(key, upload)
 
+    payload = CompilePackage(**release.model_dump(), source=key, warnings=source.warnings)
     job_id = uuid.uuid4().hex
     await records.advance(client.artifacts, release, Status(status="pending", job_id=job_id))
     try:
-        await client.dispatch(CompilePackage(**release.model_dump(), source=key), job_id=job_id)
+        await client.dispatch(payload, job_id=job_id)
     except AcklineError as error:
         with suppress(AcklineError):
             failed = Status(status="failed", job_id=job_id, error=f"the job could not be dispatched: {error}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from ackline import InvalidInput
+from jobs.catalog import folders
 from jobs.catalog.compiler import layout, limits, tree
 from jobs.catalog.compiler.build import read_package
 from jobs.catalog.compiler.problems import PackageError
@@ -29,6 +30,7 @@ class Source:
     version: str | None = None
     publisher: str | None = None
     kind: Kind | None = None
+    warnings: tuple[str, ...] = ()  # of what its upload will leave out
 
     def release(self, publisher: str | None = None) -> Release:
         if not (publisher := publisher or self.publisher):
@@ -42,7 +44,8 @@ class Source:
         """Write the upload, and give the suffix for its key."""
         try:
             if self.path.is_dir():
-                tree.write_zip(tree.from_folder(self.path), upload)
+                files, _ = folders.read(self.path)
+                tree.write_zip(files, upload)
                 return ".zip"
             limits.check_upload(self.path.stat().st_size)
             with self.path.open("rb") as file:
@@ -59,7 +62,9 @@ def find_packages(paths: Iterable[Path | str], version: str | None = None) -> li
         if not (given.is_dir() or given.is_file()):
             raise InvalidInput(f"there is no file or folder {given}")
         for path in _packages_in(given) if given.is_dir() else [given]:
-            found.setdefault(path.resolve(), _identify(path))
+            original = _original(path)
+            if original.resolve() not in found:
+                found[original.resolve()] = _identify(original)
     skills = {source.name for source in found.values() if source.kind == "skill"}
     sources = []
     for source in found.values():
@@ -70,8 +75,8 @@ def find_packages(paths: Iterable[Path | str], version: str | None = None) -> li
 
 
 def _packages_in(folder: Path) -> list[Path]:
-    files = list(tree.walk(folder))
-    roots = layout.roots(files)
+    files = list(folders.walk(folder))
+    roots = layout.roots([file for file in files if (folder / file).is_file()], lambda file: (folder / file).open("rb"))
     loose = [file for file in files if not layout.inside(file, roots)]
     archives = [file for file in loose if file.lower().endswith(ARCHIVES)]
     linked = [file for file in loose if (folder / file / "SKILL.md").is_file()]  # as installers link skills
@@ -82,26 +87,38 @@ def _packages_in(folder: Path) -> list[Path]:
     raise InvalidInput(f"there is no package in {folder}: {layout.EXPECTED}")
 
 
+def _original(path: Path) -> Path:
+    """A folder that holds only a link to a SKILL.md stands for that skill. Repositories keep one for each agent."""
+    link = path / "SKILL.md"
+    if link.is_symlink() and link.is_file() and link.resolve().name == link.name and len([*folders.walk(path)]) == 1:
+        return link.resolve().parent
+    return path
+
+
 def _identify(path: Path) -> Source:
     """By what the package says of itself. If it can't be read, its job will say why."""
+    warnings: list[str] = []
     try:
         if path.is_dir():
-            package = read_package(tree.from_folder(path))
+            files, warnings = folders.read(path)
+            package = read_package(files)
         else:
             with path.open("rb") as file, unpacked(file, path.name) as files:
                 package = read_package(files)
     except (PackageError, OSError):
         return Source(path, slug(_place(path)[-1]))
     name = package.name if package.name and re.search("[A-Za-z0-9]", package.name) else _place(path)[-1]
-    return Source(path, slug(name), package.version, package.publisher, package.kind)
+    return Source(
+        path, slug(name), package.version, package.publisher, package.kind, tuple(warnings[: limits.WARNINGS + 1])
+    )
 
 
 def _place(path: Path) -> list[str]:
     """The folders that lead to a package, ending with what it is called on disk."""
-    *folders, last = Path(os.path.normpath(path.absolute())).parts
+    *parents, last = Path(os.path.normpath(path.absolute())).parts
     if last.lower() in layout.MANIFESTS:
-        return folders
-    return [*folders, last if path.is_dir() else Path(last.removesuffix(".gz")).stem]
+        return parents
+    return [*parents, last if path.is_dir() else Path(last.removesuffix(".gz")).stem]
 
 
 def _distinct(sources: list[Source]) -> Iterator[Source]:

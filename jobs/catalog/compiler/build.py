@@ -1,16 +1,15 @@
 """The compiler, top to bottom."""
 
-import re
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from posixpath import basename, commonpath, dirname
+from posixpath import commonpath, dirname
 from typing import IO
 
 from jobs.catalog.compiler import course, dojo, layout, limits, skill
 from jobs.catalog.compiler.markdown import links_that_leave
 from jobs.catalog.compiler.package import Package
 from jobs.catalog.compiler.problems import PackageError, located
-from jobs.catalog.compiler.tree import Tree, sha256, write_zip
+from jobs.catalog.compiler.tree import Tree, sha256, without_secrets, write_zip
 from jobs.catalog.compiler.unpack import unpacked
 from jobs.catalog.messages import CompilePackage
 from jobs.catalog.records import Listing, Manifest
@@ -22,18 +21,25 @@ _READERS: dict[str, Callable[[Tree, str], Package]] = {
     "skill.yml": dojo.read_skill,
     "course.json": dojo.read_course,
 }
-_SECRETS = re.compile(r"\.env(\.(local|dev|development|staging|prod|production))*")
 
 
-def build(payload: CompilePackage, upload: IO[bytes], artifact: IO[bytes]) -> Listing:
+def build(payload: CompilePackage, upload: IO[bytes], artifact: IO[bytes], reserve: limits.Reserve) -> Listing:
     """Write the artifact and describe it. Raises `PackageError`."""
-    with unpacked(upload, payload.source) as tree:
+    with unpacked(upload, payload.source, reserve) as tree:
         package = read_package(tree)
-        _check_installable(package.files)
-        advice = chain(_disagreements(package, payload), package.warnings, links_that_leave(package.files))
+        size = sum(file.size for file in package.files.values())
+        limits.check_contents(len(package.files), size)  # with what was added
+        _check_paths(package.files)
+        advice = chain(
+            _disagreements(package, payload),
+            map(located, payload.warnings),
+            package.warnings,
+            links_that_leave(package.files),
+        )
         warnings = list(islice(advice, limits.WARNINGS))
         if next(advice, None):
             warnings.append(f"there are more warnings than these {limits.WARNINGS}")
+        reserve(size)
         write_zip(package.files, artifact)
     digest = sha256(artifact)
     manifest = Manifest(
@@ -57,15 +63,9 @@ def build(payload: CompilePackage, upload: IO[bytes], artifact: IO[bytes]) -> Li
 def read_package(tree: Tree) -> Package:
     """Find the one package among these files, however it is wrapped, and read it."""
     root = _root(tree)
-    files: Tree = {}
-    left_out = []
-    for path, file in sorted(tree.items()):
-        if not path.startswith(root):
-            left_out.append(located(f"left out, since it is outside {root}", path))
-        elif _SECRETS.fullmatch(basename(path)):
-            left_out.append(located("left out, since it may hold secrets", path.removeprefix(root)))
-        else:
-            files[path.removeprefix(root)] = file
+    paths = sorted(tree)
+    left_out = [located(f"left out, since it is outside {root}", path) for path in paths if not path.startswith(root)]
+    files = without_secrets({path.removeprefix(root): tree[path] for path in paths if path.startswith(root)}, left_out)
 
     marks = ((reader, path) for mark, reader in _READERS.items() for path in files if path.lower() == mark)
     reader, path = next(marks, (None, ""))
@@ -77,15 +77,14 @@ def read_package(tree: Tree) -> Package:
 def _root(tree: Tree) -> str:
     if not tree:
         raise PackageError("the upload holds no files")
-    roots = sorted(layout.roots(tree))
+    roots = sorted(layout.roots(tree, lambda path: tree[path].open()))
     if len(roots) > 1:
         raise PackageError(f"the upload holds {len(roots)} packages ({', '.join(roots)}); publish each alone")
     folder = roots[0] if roots else commonpath([dirname(path) for path in tree])
     return f"{folder}/" if folder else ""
 
 
-def _check_installable(files: Tree) -> None:
-    limits.check_contents(len(files), sum(file.size for file in files.values()))  # with what was added
+def _check_paths(files: Tree) -> None:
     for path in files:
         if layout.inside(path, files):
             raise PackageError("one of this path's folders is also a file", path)

@@ -40,9 +40,8 @@ def _listed(value: object) -> object:
 
 
 Text = Annotated[str, Field(min_length=1)]
-Words = Annotated[
-    tuple[str, ...], Field(max_length=limits.FILES, fail_fast=True), BeforeValidator(_listed)
-]  # a list, or "one, two"
+# A list, or "one, two".
+Words = Annotated[tuple[str, ...], Field(max_length=limits.FILES, fail_fast=True), BeforeValidator(_listed)]
 F = TypeVar("F", bound=Fields)
 
 

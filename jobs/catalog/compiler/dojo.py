@@ -10,6 +10,7 @@ from jobs.catalog.compiler.documents import Fields, Text, Words, parse_yaml, rea
 from jobs.catalog.compiler.package import Package
 from jobs.catalog.compiler.problems import PackageError, located
 from jobs.catalog.compiler.tree import File, Tree, read_text
+from jobs.catalog.records import Kind
 from jobs.catalog.release import slug
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s<>]+")
@@ -85,7 +86,7 @@ def read_course(files: Tree, path: str) -> Package:
     return package
 
 
-def _package(kind: Literal["skill", "course"], about: _About, files: Tree) -> Package:
+def _package(kind: Kind, about: _About, files: Tree) -> Package:
     return Package(
         kind=kind,
         name=about.id or about.name,

@@ -2,19 +2,27 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
+import yaml
+from pydantic_core import from_json
+
 from jobs.catalog.compiler import limits
-from jobs.catalog.compiler.documents import BadSyntax, Document, parse_yaml
+from jobs.catalog.compiler.documents import BadSyntax, Document, child, parse_yaml
 from jobs.catalog.compiler.problems import PackageError, located
 
-_OPENING = re.compile(r"\s*---+[ \t]*(?=[\r\n])")
+_OPENING = re.compile(r"(?P<comments>(?>\s*<!--.*?-->)*+)\s*---+[ \t]*(?=[\r\n])", re.DOTALL)
 _CLOSING = re.compile(r"[\r\n](---+|\.\.\.)[ \t]*(\r\n|\r|\n|\Z)")
 _NEWLINE = re.compile(r"\r\n?")
 # Invisible to an author, and an error to PyYAML: pasted line separators, and tabs on an empty line.
 _STRAY_SPACE = re.compile(r"[\x85\u2028\u2029]|(?<=\n) *\t[ \t]*+(?=\n)")
-# `key: value`, with any further lines that are indented under it.
-_FIELD = re.compile(r"^(?P<indent> *)(?P<key>[\w.-]+):[ \t]+(?P<value>\S.*(\n+(?P=indent) +\S.*)*)", re.MULTILINE)
+# `key: value`, with any further lines that are indented under it; a description that starts below its key; a list item.
+_FIELD = re.compile(
+    r"""^(?P<indent> *)(?P<lead>[\w.-]+:[ \t]+|description: *\n +(?!- )|- +(?=["'@`*]))"""
+    r"(?P<value>\S.*(\n+(?P=indent) +\S.*)*)",
+    re.MULTILINE,
+)
 _MISPLACED_FIELD = re.compile(r"\n +[a-z][\w-]*:\s")
 _OPENS_WITH_A_QUOTATION = re.compile(r"""("[^"]*[^"\s]"|'[^']*[^'\s]')[\s,;:]""")
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
@@ -39,12 +47,13 @@ def split(text: str, file: str) -> FrontMatter | None:
     inner = _NEWLINE.sub("\n", text[opening.end() : closing.start() + 1])
     source = "\n" * (first_line - 1) + _STRAY_SPACE.sub(" ", inner)
     repairs: list[str] = []
-    try:
-        document = parse_yaml(source, file)
-    except BadSyntax:
+    if not _is_sound(source):
         source = _FIELD.sub(lambda field: _quoted_if_needed(field, file, repairs), source)
-        document = parse_yaml(source, file)
-    return FrontMatter(document, source, text[closing.end() :], repairs)
+    body = text[closing.end() :]
+    if opening["comments"]:
+        repairs.append(located("installers need the front matter first; put this comment below it", file, 1))
+        body = f"{opening['comments'].strip()}\n\n{body}"
+    return FrontMatter(parse_yaml(source, file), source, body, repairs)
 
 
 def _quoted_if_needed(field: re.Match[str], file: str, repairs: list[str]) -> str:
@@ -52,19 +61,29 @@ def _quoted_if_needed(field: re.Match[str], file: str, repairs: list[str]) -> st
     value = field["value"].rstrip()
     closer = _CLOSERS.get(value[0])
     unclear = value[0] in "|>" or _MISPLACED_FIELD.search(value) or (closer and closer not in value[1:])
-    if unclear or re.fullmatch(r"\*[\w-]+", value) or _is_yaml(field[0]):
+    if unclear or re.fullmatch(r"\*[\w-]+", value) or _is_sound(field[0]):
         return field[0]
-    if value[0] in "\"'" and value[-1] == value[0] and not _OPENS_WITH_A_QUOTATION.match(value):
-        value = value[1:-1]  # quoted already, with more of the same quotes inside
     line = field.string.count("\n", 0, field.start()) + 1
-    repairs.append(located(f"{field['key']} is not valid YAML, and was read as text; put it in quotes", file, line))
-    text = json.dumps(" ".join(value.split()), ensure_ascii=False)
-    return f"{field['indent']}{field['key']}: {text}" + "\n" * field[0].count("\n")
+    lead = field["lead"].strip()
+    what = "this item" if lead == "-" else lead.removesuffix(":")
+    repairs.append(located(f"{what} is not valid YAML, and was read as text; put it in quotes", file, line))
+    text = json.dumps(" ".join(_unquoted(value).split()), ensure_ascii=False)
+    return f"{field['indent']}{lead} {text}" + "\n" * field[0].count("\n")
 
 
-def _is_yaml(text: str) -> bool:
+def _unquoted(value: str) -> str:
+    if value[0] not in "\"'" or value[-1] != value[0] or _OPENS_WITH_A_QUOTATION.match(value):
+        return value
+    with suppress(ValueError):
+        return str(from_json(value))  # JSON escapes an emoji in two halves, which libyaml refuses
+    return value[1:-1]  # there are more of the same quotes inside
+
+
+def _is_sound(text: str) -> bool:
+    """Whether it is YAML, with any description as text: `description: [TODO: say more]` would be a list."""
     try:
-        parse_yaml(text, "")
+        document = parse_yaml(text, "")
     except PackageError as error:
         return not isinstance(error, BadSyntax)
-    return True
+    is_nested = text.startswith(" ")  # in another field, where a description may be anything
+    return is_nested or not isinstance(child(document.root, "description"), yaml.CollectionNode)

@@ -1,9 +1,10 @@
-"""Telling from paths alone where packages are, in an archive or on disk."""
+"""Telling where packages are, in an archive or on disk."""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterable, Iterator
-from posixpath import basename, dirname, split, splitext
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
+from posixpath import basename, dirname, splitext
+from typing import IO
 
 MANIFESTS = ("skill.md", "skill.yaml", "skill.yml", "course.json")
 CONFIGS = ("config.yaml", "config.yml")
@@ -12,17 +13,22 @@ EXPECTED = "expected a SKILL.md, a skill.yaml, a course.json, or Markdown lesson
 
 _MARKDOWN = (".md", ".markdown", ".rmd")
 _NOT_LESSONS = {"readme", "index", "license", "licence", "changelog", "contributing", "code_of_conduct"}
+_COURSE_FIELD = re.compile(rb"^\W{0,8}(title|episodes)\W?:", re.MULTILINE)
+
+Open = Callable[[str], IO[bytes]]
 
 
-def roots(paths: Collection[str]) -> set[str]:
+def roots(paths: Collection[str], open: Open) -> set[str]:
     """The outermost folders that are packages ("" is the top). Dojo manifests that share a folder stand alone."""
     manifests = defaultdict(list)
     for path in paths:
         if basename(path).lower() in MANIFESTS:
             manifests[dirname(path)].append(path)
-    # `config.yaml` is a common name, so it marks a course only where there are lessons and no other package.
     holding_others = {parent for found in manifests.values() for parent in _parents(found[0])}
-    folders = manifests.keys() | (_course_folders(paths) - holding_others)
+    maybe = {folder: files for folder, files in _course_folders(paths).items() if folder not in holding_others}
+    # Many repositories have a `config.yaml` or a `lessons` folder. Beside other packages, it takes more to be a course.
+    courses = {folder for folder, files in maybe.items() if any(_has_course_field(open, path) for path in files)}
+    folders = (manifests.keys() | courses) or maybe.keys()
 
     found: set[str] = set()
     for folder in folders:
@@ -33,16 +39,22 @@ def roots(paths: Collection[str]) -> set[str]:
     return found
 
 
-def _course_folders(paths: Collection[str]) -> set[str]:
-    configured = {dirname(path) for path in paths if basename(path).lower() in CONFIGS}
-    found = set()
-    for folder in {dirname(path) for path in paths if _is_lesson(path)}:
-        parent, name = split(folder)
-        if folder in configured:
-            found.add(folder)
-        elif name in LESSON_FOLDERS or parent in configured:
-            found.add(parent)
+def _course_folders(paths: Collection[str]) -> dict[str, set[str]]:
+    """The config and lessons of each folder that is laid out as a course. GitHub's issue templates are, too."""
+    configs = {dirname(path): path for path in paths if basename(path).lower() in CONFIGS}
+    found: dict[str, set[str]] = defaultdict(set)
+    for path in paths:
+        if _is_lesson(path) and ".github" not in path.split("/"):
+            folder = dirname(path)
+            course = folder if folder in configs else dirname(folder)
+            if course in configs or basename(folder) in LESSON_FOLDERS:
+                found[course] |= {path, configs.get(course, path)}
     return found
+
+
+def _has_course_field(open: Open, path: str) -> bool:
+    with open(path) as file:
+        return bool(_COURSE_FIELD.search(file.read(8192)))
 
 
 def inside(path: str, folders: Container[str]) -> bool:

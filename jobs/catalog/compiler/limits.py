@@ -1,6 +1,10 @@
 """The most that a package may be. docs/catalog.md states these."""
 
+from collections.abc import Callable
+
 from jobs.catalog.compiler.problems import PackageError
+
+Reserve = Callable[[int], None]  # told of bytes before they go to the temporary folder; it raises if they may not
 
 KIB = 1024
 MIB = 1024 * KIB

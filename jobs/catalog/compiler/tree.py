@@ -2,21 +2,21 @@
 
 import hashlib
 import io
-import os
 import re
 import shutil
 import stat
 import unicodedata
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
+from posixpath import basename
 from typing import IO, NamedTuple, cast
 
 from jobs.catalog.compiler import limits
-from jobs.catalog.compiler.problems import PackageError
+from jobs.catalog.compiler.problems import PackageError, located
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
+_SECRETS = re.compile(r"\.env(\.(local|dev|development|staging|prod|production))*")
 _CLUTTER = {
     *("__macosx", ".ds_store", "thumbs.db", "desktop.ini", "icon\r"),
     *(".git", ".hg", ".svn", ".venv", "__pycache__", "node_modules"),
@@ -43,7 +43,7 @@ def collect(entries: Iterable[tuple[str, File]]) -> Tree:
     size = 0
     for given, file in entries:
         path = _clean(given)
-        if any(map(_is_clutter, path.split("/"))):
+        if any(map(is_clutter, path.split("/"))):
             continue
         if _UNPRINTABLE.search(path) or len(path.encode()) > limits.PATH_BYTES:
             raise PackageError(f"a path must be printable UTF-8, of up to {limits.PATH_BYTES:,} bytes", path)
@@ -65,30 +65,17 @@ def _clean(given: str) -> str:
     return "/".join(parts)
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     return name.lower() in _CLUTTER or name.startswith("._")
 
 
-def walk(folder: Path) -> Iterator[str]:
-    """The paths of a folder's files and links, without clutter."""
-    for parent, folders, files in os.walk(folder, onerror=_unreadable):
-        folders[:] = sorted(name for name in folders if not _is_clutter(name))
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        for name in sorted(files + links):
-            if not _is_clutter(name):
-                yield Path(parent, name).relative_to(folder).as_posix()
+def is_secret(path: str) -> bool:
+    return bool(_SECRETS.fullmatch(basename(path)))
 
 
-def _unreadable(error: OSError) -> None:
-    raise PackageError(str(error.strerror), error.filename)
-
-
-def from_folder(folder: Path) -> Tree:
-    def entry(path: str) -> tuple[str, File]:
-        facts = (folder / path).lstat()
-        return path, File(facts.st_size, lambda: (folder / path).open("rb"), facts.st_mode)
-
-    return collect(map(entry, walk(folder)))
+def without_secrets(tree: Tree, warnings: list[str]) -> Tree:
+    warnings += [located("left out, since it may hold secrets", path) for path in tree if is_secret(path)]
+    return {path: file for path, file in tree.items() if not is_secret(path)}
 
 
 def read_text(tree: Tree, path: str) -> str:

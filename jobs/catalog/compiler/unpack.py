@@ -16,6 +16,7 @@ from tempfile import TemporaryFile
 from typing import IO, cast
 
 from jobs.catalog.compiler import limits
+from jobs.catalog.compiler.limits import Reserve
 from jobs.catalog.compiler.problems import PackageError
 from jobs.catalog.compiler.tree import File, Tree, collect
 
@@ -44,7 +45,7 @@ class _Sips(io.FileIO):
 
 
 @contextmanager
-def unpacked(upload: IO[bytes], name: str) -> Iterator[Tree]:
+def unpacked(upload: IO[bytes], name: str, reserve: Reserve = lambda _: None) -> Iterator[Tree]:
     """`upload` is a file on disk. Damage can show at any read, so it is caught for the whole block."""
     size = upload.seek(0, io.SEEK_END)
     limits.check_upload(size)
@@ -53,7 +54,7 @@ def unpacked(upload: IO[bytes], name: str) -> Iterator[Tree]:
     try:
         if start.startswith(b"\x1f\x8b"):
             with TemporaryFile() as plain:
-                _gunzip(upload, plain)
+                _gunzip(upload, plain, reserve)
                 yield _listed(_tar_entries(plain))
         elif start.startswith(b"PK") or name.lower().endswith(ARCHIVES):
             yield _listed(_zip_entries(upload))
@@ -99,10 +100,11 @@ def _zip_entries(upload: IO[bytes]) -> Iterator[tuple[str, File]]:
         yield name, File(info.file_size, partial(open_entry, info), mode)
 
 
-def _gunzip(upload: IO[bytes], plain: IO[bytes]) -> None:
+def _gunzip(upload: IO[bytes], plain: IO[bytes], reserve: Reserve) -> None:
     upload.seek(0)
     with gzip.GzipFile(fileobj=upload, mode="rb") as source:
         while chunk := source.read(_CHUNK):
+            reserve(len(chunk))
             plain.write(chunk)
             if plain.tell() > limits.UPLOAD_BYTES:  # which leaves room for headers and padding
                 limits.check_contents(0, plain.tell())

@@ -47,13 +47,12 @@ def test_a_cancelled_job_reads_as_failed(run, catalog):
 
 
 def test_one_bad_package_does_not_stop_a_tree(run, tmp_path):
-    on_disk(tmp_path / "tree", {"bad/SKILL.md": skill("name: bad"), "linked/SKILL.md": skill()})
-    (tmp_path / "tree/linked/key").symlink_to(tmp_path / "tree/bad/SKILL.md")
+    on_disk(tmp_path / "tree", {"bad/SKILL.md": skill("name: bad"), "odd/SKILL.md": skill(), "odd/a\tb": ""})
     code, reports = run("publish", "tree", "--publisher", "acme", "--version", "2.0.0", "--wait", "--json")
     assert code == 1
     assert [(report["name"], report["version"], report.get("error", report["status"])[:22]) for report in reports] == [
         ("bad", "2.0.0", "SKILL.md, line 2: desc"),
-        ("linked", "2.0.0", "key: links and special"),
+        ("odd", "2.0.0", "a\\tb: a path must be p"),
         ("tides", "2.0.0", "published"),
     ]
 

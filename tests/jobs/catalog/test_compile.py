@@ -1,16 +1,18 @@
 import asyncio
 import json
 import threading
+from functools import partial
 from random import Random
 
 import pytest
 
 from ackline import Client
 from jobs.app import lambda_handler
+from jobs.catalog import scratch
 from jobs.catalog.compiler import build
 from jobs.catalog.publishing import read_status
 from jobs.catalog.release import Release
-from tests.jobs.catalog.uploads import skill, zipped
+from tests.jobs.catalog.uploads import skill, tarred, zipped
 from tests.support.work import Outage
 
 TIDES = {"SKILL.md": skill()}
@@ -157,7 +159,18 @@ def test_of_rival_uploads_exactly_one_is_published(catalog, racing):
     manifest = catalog.record("manifest")
     assert (manifest["digest"], status(catalog).status) == (winner.result["digest"], "published")
     assert [key for key in catalog.stored if key.startswith("catalog/") and "zip" in key] == [manifest["artifact"]]
-    assert types(catalog).count("published") == 1
+    assert types(catalog) == ["published"]
+
+
+def test_a_rival_does_not_fail_a_version_whose_winner_is_still_at_work(catalog):
+    catalog.submit(TIDES)
+    with Outage(catalog.memory.store, "put", when=lambda key, _: key.startswith("discovery/")):
+        catalog.drain()
+    rival = catalog.submit(OTHER)
+    catalog.drain()
+    assert (catalog.find(rival).reason, catalog.record("status")["status"]) == ("rejected", "compiling")
+    catalog.advance("10m")
+    assert (status(catalog).status, types(catalog)) == ("published", ["published"])
 
 
 def test_concurrent_versions_leave_the_highest_listed_and_searchable(catalog, racing):
@@ -198,8 +211,17 @@ def test_a_slow_compile_does_not_hold_up_its_batch_mates(catalog, monkeypatch):
     assert [catalog.find(job).state for job in jobs] == ["succeeded", "succeeded"]
 
 
-def test_large_uploads_take_turns_without_losing_an_attempt(catalog, racing):
-    large = zipped(TIDES | {"data": bytes(9 * 2**20)}, compression=0)
-    jobs = [catalog.submit(large, name=name) for name in "abc"]
+@pytest.mark.parametrize("pack", [partial(zipped, compression=0), zipped, tarred], ids=["large", "zip", "tar.gz"])
+def test_packages_that_would_fill_the_disk_take_turns_without_losing_an_attempt(catalog, monkeypatch, pack):
+    monkeypatch.setattr(scratch, "_SHARED_BYTES", 2 * 2**20)
+    upload = pack(TIDES | {"data": bytes(3 * 2**20)})
+    with scratch.share():  # an older job
+        jobs = [catalog.submit(upload, name=name) for name in "abc"]
+        small = catalog.submit(TIDES)
+        catalog.drain()
+        assert catalog.find(small).state == "succeeded"
+        assert [key for key in catalog.stored if key.endswith(".zip") and key.startswith("catalog/")] == [
+            catalog.record("manifest")["artifact"]
+        ]
     catalog.advance("1m")
     assert [(job.state, job.attempts) for job in map(catalog.find, jobs)] == [("succeeded", 1)] * 3

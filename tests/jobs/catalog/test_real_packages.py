@@ -11,25 +11,15 @@ from pathlib import Path
 
 import pytest
 
-from ackline import Artifacts, Client
+from ackline import Artifacts
+from ackline.adapters.search.minilm import MiniLM
+from ackline.adapters.search.sqlite import SqliteIndex
 from jobs.catalog.export import export
-from jobs.catalog.publishing import publish
-from jobs.catalog.sources import find_packages
 from tests.jobs.catalog.compiler.test_dojo import SKILL
-from tests.jobs.catalog.compiler.test_skills import AS_WRITTEN, MENDED
+from tests.jobs.catalog.compiler.test_skills import AS_WRITTEN, BANNER, MENDED
 from tests.jobs.catalog.uploads import SHARED, Catalog, needs_shared, on_disk, skill
 
 INSTALLER = Path(__file__).parents[3] / ".tools/node_modules/.bin/skills"
-
-
-def publish_all(catalog, *paths):
-    """Each package's manifest, by its path."""
-    releases = {source: source.release("acme") for source in find_packages(paths)}
-    for source, release in releases.items():
-        asyncio.run(publish(Client(catalog.ports), source, release))
-    catalog.drain()
-    assert catalog.dead == []
-    return {source.path: catalog.record("manifest", found.name, found.version) for source, found in releases.items()}
 
 
 def files_in(folder):
@@ -38,13 +28,13 @@ def files_in(folder):
 
 @needs_shared
 def test_public_packages_publish_with_the_same_digests_twice(catalog):
-    manifests = publish_all(catalog, SHARED / "skills", SHARED / "courses")
+    manifests = catalog.publish_all(SHARED / "skills", SHARED / "courses")
     assert len(manifests) == 42
     lessons = manifests[SHARED / "courses/shell-novice"]["lessons"]
     assert (len(lessons), lessons[1]["title"]) == (7, "Navigating Files and Directories")
     assert "acme/stripe-integration" in [hit.key for hit in catalog.client.search("stripe", 5)]
     with Catalog() as second:
-        assert publish_all(second, SHARED / "skills", SHARED / "courses") == manifests
+        assert second.publish_all(SHARED / "skills", SHARED / "courses") == manifests
 
 
 @needs_shared
@@ -66,6 +56,16 @@ def test_awkward_uploads_give_their_expected_results(catalog):
     assert "(a, b); publish each alone" in catalog.refuse(upload("two-skills"))
     assert "description is missing" in catalog.refuse(upload("no-description"))
     assert "damaged" in catalog.refuse(upload("truncated"))
+
+
+@needs_shared
+@pytest.mark.external
+async def test_with_the_semantic_extra_a_paraphrase_finds_the_stripe_package(catalog, monkeypatch):
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    index = SqliteIndex(":memory:", MiniLM())
+    monkeypatch.setattr(catalog.ports.index, "put", index.put)
+    await asyncio.to_thread(catalog.publish_all, SHARED / "skills")
+    assert "acme/stripe-integration" in [hit.key for hit in await index.search("take card payments", 3)]
 
 
 def install(catalog, folder):
@@ -92,10 +92,14 @@ def install(catalog, folder):
 @pytest.mark.external
 def test_the_real_installer_takes_every_awkward_skill(catalog, tmp_path):
     texts = [*AS_WRITTEN.values(), *(text for text, _, _ in MENDED.values())]
-    texts += [skill("name: 2048\ndescription: x"), skill(f"name: Not Legal\ndescription: {'🌊' * 2000}")]
+    texts += [
+        BANNER + skill(),
+        skill("name: 2048\ndescription: x"),
+        skill(f"name: Not Legal\ndescription: {'🌊' * 2000}"),
+    ]
     files = {f"case-{number}/SKILL.md": text for number, text in enumerate(texts)}
     files |= {"case-0/marée/logo.png": bytes(range(256)), "dojo/skill.yaml": SKILL}
-    manifests = publish_all(catalog, on_disk(tmp_path / "tree", files)).values()
+    manifests = catalog.publish_all(on_disk(tmp_path / "tree", files)).values()
     installed = install(catalog, tmp_path)
     assert len(list(installed.iterdir())) == len(texts) + 1
     for manifest in manifests:
@@ -106,7 +110,7 @@ def test_the_real_installer_takes_every_awkward_skill(catalog, tmp_path):
 @needs_shared
 @pytest.mark.external
 def test_the_real_installer_gets_the_authors_files(catalog, tmp_path):
-    manifests = publish_all(catalog, SHARED / "skills")
+    manifests = catalog.publish_all(SHARED / "skills")
     installed = install(catalog, tmp_path)
     for folder, manifest in manifests.items():
         assert files_in(installed / manifest["name"]) == files_in(folder)

@@ -40,6 +40,26 @@ def test_a_tree_gives_every_kind_of_package_under_its_own_name(tmp_path):
     }
 
 
+def test_a_repositorys_other_folders_are_not_taken_for_courses(tmp_path, catalog):
+    files = {
+        "skills/tides/SKILL.md": skill(),
+        ".github/ISSUE_TEMPLATE/config.yml": "blank_issues_enabled: false",
+        ".github/ISSUE_TEMPLATE/bug.md": lesson("A bug"),
+        "specs/config.yaml": "schema: 1",
+        "specs/project.md": "# Project",
+        "tasks/lessons/learnt.md": "# Learnt",
+    }
+    assert found(on_disk(tmp_path, files)) == {"skills/tides": "tides"}
+    assert catalog.publish(files)["files"] == ["SKILL.md"]
+
+
+def test_a_folder_that_only_links_to_a_skill_file_is_that_skill(tmp_path):
+    on_disk(tmp_path, {"skills/tides/SKILL.md": skill()})
+    (tmp_path / ".agent/tides").mkdir(parents=True)
+    (tmp_path / ".agent/tides/SKILL.md").symlink_to("../../skills/tides/SKILL.md")
+    assert found(tmp_path) == {"skills/tides": "tides"}
+
+
 def test_packages_that_claim_one_name_are_told_apart(tmp_path):
     files = {f"{folder}/SKILL.md": named("pdf") for folder in ("a/pdf", "b/pdf", "reader")}
     assert found(on_disk(tmp_path, files)) == {"a/pdf": "pdf", "b/pdf": "b-pdf", "reader": "reader"}

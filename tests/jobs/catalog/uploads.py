@@ -1,5 +1,6 @@
 """Making uploads, and publishing them with a hand-written message."""
 
+import asyncio
 import io
 import json
 import tarfile
@@ -8,8 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from ackline import Client
 from ackline.testing import Sandbox
 from jobs.app import app
+from jobs.catalog.publishing import publish
+from jobs.catalog.sources import find_packages
 
 SHARED = Path(__file__).parents[4] / "shared/packages"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the third-party packages are not beside the checkout")
@@ -79,6 +83,15 @@ class Catalog(Sandbox):
         assert job.state == "succeeded", job.error
         assert self.record("status", version=version)["status"] == "published"
         return self.record("manifest", version=version)
+
+    def publish_all(self, *paths):
+        """As the command does. Gives each package's manifest, by its path."""
+        releases = {source: source.release("acme") for source in find_packages(paths)}
+        for source, release in releases.items():
+            asyncio.run(publish(Client(self.ports), source, release))
+        self.drain()
+        assert self.dead == []
+        return {source.path: self.record("manifest", found.name, found.version) for source, found in releases.items()}
 
     def refuse(self, upload, **options):
         """Gives the error in the version's status."""

@@ -23,6 +23,11 @@ MENDED = {
     "backtick": (skill("name: tides\ndescription: `ebb` it"), "`ebb` it", "SKILL.md, line 3"),
     "hint": (skill("name: tides\ndescription: Ebb\nargument-hint: [port] [day]"), "Ebb", "SKILL.md, line 4"),
     "nested": (skill("name: tides\ndescription: Ebb\nmetadata:\n  by: @port"), "Ebb", "SKILL.md, line 5"),
+    "next line": (skill("name: tides\ndescription:\n  Use when: low"), "Use when: low", "SKILL.md, line 3"),
+    "next lines": (skill("name: tides\ndescription:\n  Ebb. Or: so\n  low"), "Ebb. Or: so low", "SKILL.md, line 3"),
+    "brackets": (skill("name: tides\ndescription: [TODO: say more]"), "[TODO: say more]", "SKILL.md, line 3"),
+    "JSON escapes": (skill('name: tides\ndescription: "\\ud83c\\udf0a \\u00e9"'), "🌊 é", "SKILL.md, line 3"),
+    "list item": (skill("name: tides\ndescription: Ebb\nglobs:\n  - *.ts\n  - a"), "Ebb", "SKILL.md, line 5"),
     "repeated": (skill("name: tides\ndescription: Old\ndescription: Ebb"), "Ebb", "SKILL.md, line 3"),
     "number": (skill("name: tides\ndescription: 1e3"), "1e3", None),
     "truth": (skill("name: tides\ndescription: true"), "true", None),
@@ -55,6 +60,17 @@ def test_mending_keeps_the_other_fields_and_their_types(catalog):
     manifest = catalog.publish({"SKILL.md": skill("name: tides\ndescription: a: b\nhidden: true\ntools:\n- Read")})
     header = yaml.safe_load(catalog.text(manifest, "SKILL.md").split("---\n")[1])
     assert header == {"name": "tides", "description": "a: b", "hidden": True, "tools": ["Read"]}
+
+
+BANNER = "<!-- Generated.\nDo not edit. -->\n\n"
+
+
+def test_a_comment_above_the_front_matter_moves_below_it(catalog):
+    manifest = catalog.publish({"SKILL.md": BANNER + skill()})
+    assert manifest["warnings"][0].startswith("SKILL.md, line 1: installers need the front matter first")
+    assert catalog.text(manifest, "SKILL.md") == skill(
+        'name: "tides"\ndescription: "Read a tide table"', f"{BANNER}# Tides\n"
+    )
 
 
 def test_dashes_in_a_value_do_not_end_the_front_matter(catalog):
