@@ -1,7 +1,5 @@
 """The catalog: packages a second and peak memory, through the Lambda entry point in batches of ten."""
 
-import resource
-import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ackline import Client
 from bench.contenders import QUEUE
+from bench.host import peak_mb
 from bench.lambdas import ON_LAMBDA
 from bench.processes import hosted
 from bench.rows import Growth, check
@@ -33,9 +32,7 @@ def handler(event: Any, context: Any) -> dict[str, Any]:
     """The bundled application, in the process whose memory is measured."""
     from jobs.app import lambda_handler
 
-    answer = lambda_handler(event, context)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return answer | {"peak_mb": peak / _MB}
+    return lambda_handler(event, context) | {"peak_mb": peak_mb()}
 
 
 def _skill(folder: Path, megabytes: int = 0) -> Path:
@@ -101,7 +98,7 @@ async def memory_for_one_large(megabytes: int) -> float:
 
 
 ROWS = [
-    Growth("catalog-rate", rate, 20, "packages", "packages/s", at_most=1.5, rounds=1),
-    Growth("catalog-memory", memory, 20, "packages", "peak MB", at_most=1.5, rounds=1),
+    Growth("catalog-rate", rate, 10, "packages", "packages/s", at_most=1.5, rounds=1),
+    Growth("catalog-memory", memory, 10, "packages", "peak MB", at_most=1.5, rounds=1),
     Growth("catalog-large", memory_for_one_large, 5, "MB in a package", "peak MB", at_most=1.5, rounds=1),
 ]

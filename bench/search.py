@@ -1,12 +1,16 @@
 """Search: how its time grows, and how often it finds the right package.
 
-`python -m bench.search` prints recall at 5 over the skills in the checkout's sibling `shared` folder. The queries in
-search_queries.tsv are model-labelled paraphrases. The ranking was tuned on the "tune" half, and never on the "held".
+`python -m bench.search` prints recall at 5, as JSON, over the skills in the checkout's sibling `shared` folder.
+The queries in search_queries.tsv are model-labelled paraphrases. The ranking was tuned on the "tune" half, and never
+on the "held".
 """
 
 import asyncio
 import csv
+import json
 import math
+import subprocess
+import sys
 import time
 from functools import cache, partial
 from itertools import accumulate
@@ -14,7 +18,7 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
-from ackline import App, Client
+from ackline import App, Client, Unavailable
 from ackline.adapters.search.minilm import local_embedder
 from ackline.adapters.search.sqlite import SqliteIndex
 from ackline.model.search import Entry
@@ -24,7 +28,9 @@ from jobs.catalog.compile import compile_package
 from jobs.catalog.publishing import publish
 from jobs.catalog.sources import find_packages
 
-PACKAGES = Path(__file__).parents[2] / "shared/packages/skills"
+ROOT = Path(__file__).parents[1]
+WITH_EXTRA = ROOT / ".venv-semantic/bin/python"
+PACKAGES = ROOT.parent / "shared/packages/skills"
 QUERIES = Path(__file__).with_name("search_queries.tsv")
 
 
@@ -89,19 +95,33 @@ def published():
     return {source.path.name: found[release.package] for source, release in releases.items()}
 
 
-def recall(meaning, queries=None):
+def recall(meaning, queries):
     """The share of queries whose package is among the first five hits. `LookupError` says what is missing to tell."""
     embedder = local_embedder("") if meaning else None
     if meaning and not embedder:
-        raise LookupError("the semantic extra is not installed")
+        return _recall_with_extra(queries)
     with QUERIES.open(encoding="utf-8") as file:
-        rows = [row for row in csv.DictReader(file, delimiter="\t") if queries in (None, row["set"])]
+        rows = [row for row in csv.DictReader(file, delimiter="\t") if row["set"] == queries]
     return asyncio.run(_recall(embedder, published(), rows))
+
+
+def _recall_with_extra(queries):
+    """The extra has an environment of its own, which `make bench` builds."""
+    if not WITH_EXTRA.exists() or Path(sys.prefix) == WITH_EXTRA.parents[1]:
+        raise LookupError("the semantic extra is not installed")
+    done = subprocess.run([WITH_EXTRA, "-m", "bench.search"], cwd=ROOT, stdout=subprocess.PIPE, check=True)
+    figures = json.loads(done.stdout.splitlines()[-1])["words and meaning"]  # after the jobs' logs
+    if isinstance(figures, str):
+        raise LookupError(figures)
+    return figures[queries]
 
 
 async def _recall(embedder, packages, rows):
     if embedder:
-        await embedder.embed(["fail here if there is no model, since a search would go on by words"])
+        try:
+            await embedder.embed(["With no model, a search would go on by words."])
+        except Unavailable as error:
+            raise LookupError(str(error)) from None
     index, found = SqliteIndex(":memory:", embedder), 0
     await asyncio.gather(*map(index.put, packages.values()))
     for row in rows:
@@ -118,9 +138,10 @@ ROWS = [
 ]
 
 if __name__ == "__main__":
+    report = {}
     for name, meaning in (("words alone", False), ("words and meaning", True)):
         try:
-            figures = ", ".join(f"{half} {recall(meaning, half):.2f}" for half in ("tune", "held"))
+            report[name] = {half: round(recall(meaning, half), 3) for half in ("tune", "held")}
         except LookupError as missing:
-            figures = f"skipped: {missing}"
-        print(f"recall at 5, {name}: {figures}")
+            report[name] = str(missing)
+    print(json.dumps(report))
