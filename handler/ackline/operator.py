@@ -7,7 +7,7 @@ from typing import Unpack
 from ackline.adapters.aws.control import AwsControl
 from ackline.client import Client
 from ackline.model.duration import Duration, seconds
-from ackline.model.errors import InvalidInput, NotFound, WrongState
+from ackline.model.errors import InvalidInput, WrongState
 from ackline.model.info import JobInfo, JobRef
 from ackline.oncall import events, lanes, listing, pausing, removal, replay, selection, summary
 from ackline.oncall.events import Event
@@ -36,9 +36,7 @@ class Operator(Client):
 
     async def show(self, job: str | JobRef) -> JobInfo:
         """As `find`, but raises `NotFound`."""
-        if (found := await self.find(job)) is None:
-            raise NotFound(f'stack "{self.stack.name}" has no job {_id(job)}')
-        return found
+        return await views.whole_info(await selection.row_of(self._link, _id(job)), self.stack, self._link.blobs)
 
     async def stop(self, job: str | JobRef) -> None:
         """As `cancel`, but raises `WrongState` if the job had already succeeded or died."""

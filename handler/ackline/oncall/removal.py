@@ -1,8 +1,11 @@
 """Removing jobs: discarding dead letters, cleaning up by age, and clearing a whole stack."""
 
-from collections.abc import AsyncIterator, Collection
+import math
+from collections.abc import AsyncIterator, Callable, Collection
+from dataclasses import replace
 from functools import partial
 
+from ackline.model import limits
 from ackline.model.errors import InvalidInput
 from ackline.model.row import Row
 from ackline.oncall.filters import Match
@@ -29,26 +32,46 @@ async def finished_before(link: Link, states: Collection[str], before: float) ->
         raise InvalidInput(f"a state to clean up is one of {', '.join(FINISHED)}; got {', '.join(states) or 'none'}")
     if set(states) == {"dead"}:
         return await matching(link, Match(until=max(0, before)))
-    found = [Target.of(row) async for row in _scan(link) if row.state in states and (row.finished_at or 0) <= before]
+    found = [
+        Target.of(row)
+        async for row in _scan(link)
+        if row.state in states and not row.removed and (row.finished_at or 0) <= before
+    ]
     return Selection(tuple(found))
 
 
 async def clear(link: Link, control: Control, queues: Collection[str], progress: Progress | None = None) -> Report:
-    """Rows go first. If this is cut short, what is left is messages that get acked, not jobs that wait for ever."""
-    chains = [[Target.of(row)] async for row in _scan(link)]
-    report = await work_through(chains, partial(_obliterate, link), None, progress)
+    """Jobs are cancelled first, so that whatever message is not purged gets acked, even if this is cut short."""
+
+    def cancelled(row: Row) -> Row:
+        return changes.remove(changes.cancel(row, link.now()) or row, link.now())
+
+    def purged(row: Row) -> Row:
+        """No message is left for a tombstone to stop, so the id needn't stay taken for days."""
+        return changes.remove(replace(row, keep_until=None), link.now())
+
+    jobs = [[Target.of(row)] async for row in _scan(link) if not row.removed]
+    report = await work_through(jobs, partial(_rewrite, link, cancelled), None, progress)
     dedupe_keys = reservations(link.ports)
     async for item in link.ports.ledger.scan():
         if item.key.startswith(dedupe_keys.prefix):
             await dedupe_keys.delete(item.key.removeprefix(dedupe_keys.prefix), item.rev)
     for queue in queues:
         await control.purge(queue)
+    # This also takes a job that was dispatched meanwhile, as by a schedule, and has just lost its message.
+    lasting = [
+        [Target.of(row)]
+        async for row in _scan(link)
+        if row.queue in queues and (row.keep_until or math.inf) > link.now() + limits.SHORTEST_RETENTION
+    ]
+    await work_through(lasting, partial(_rewrite, link, purged), None, None)
     return report
 
 
 async def _scan(link: Link) -> AsyncIterator[Row]:
+    """Tombstones too."""
     async for item in link.ports.ledger.scan():
-        if item.key.startswith(link.rows.prefix) and (row := link.rows.decode(item).value) and not row.removed:
+        if item.key.startswith(link.rows.prefix) and (row := link.rows.decode(item).value):
             yield row
 
 
@@ -57,7 +80,7 @@ async def _discard(link: Link, target: Target) -> bool:
     return kept.value is not None and target.still(kept.value) and await Shelves(link).remove(kept.value, kept)
 
 
-async def _obliterate(link: Link, target: Target) -> bool:
+async def _rewrite(link: Link, rule: Callable[[Row], Row], target: Target) -> bool:
     """Whatever the job has gone on to do since it was seen."""
-    await link.rows.change(target.id, lambda row: changes.remove(row, link.now()) if row and not row.removed else row)
+    await link.rows.change(target.id, lambda row: row and rule(row))
     return True

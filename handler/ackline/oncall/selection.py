@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from ackline.model.duration import iso
 from ackline.model.errors import NotFound, WrongState
 from ackline.model.row import Row, State
 from ackline.model.text import checked_name
@@ -66,17 +67,22 @@ async def named(link: Link, ids: Iterable[str]) -> Selection:
     distinct = list(dict.fromkeys(ids))
     targets: list[Target] = []
     for start in range(0, len(distinct), _READS_AT_ONCE):
-        rows = await asyncio.gather(*(dead_row(link, id) for id in distinct[start : start + _READS_AT_ONCE]))
+        rows = await asyncio.gather(*(_dead_row(link, id) for id in distinct[start : start + _READS_AT_ONCE]))
         targets += map(Target.of, rows)
     return Selection(tuple(targets))
 
 
-async def dead_row(link: Link, id: str) -> Row:
+async def row_of(link: Link, id: str) -> Row:
     row = (await link.rows.read(checked_name(id, "a job's id"))).value
     if row is None:
         raise NotFound(f'stack "{link.stack.name}" has no job {id}')
     if row.removed:
-        raise NotFound(f"job {id} was discarded or cleaned up")
+        raise NotFound(f"job {id} was discarded or cleaned up; its id stays taken until {iso(row.keep_until or 0)}")
+    return row
+
+
+async def _dead_row(link: Link, id: str) -> Row:
+    row = await row_of(link, id)
     if row.state != "dead":
         replayed = ", after a replay" if row.replays else ""
         raise WrongState(f"job {id} is not dead: its state is {row.state}{replayed}")
