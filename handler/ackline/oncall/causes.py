@@ -15,8 +15,9 @@ _PATTERN_CHARS = 200
 _QUOTE_CODE = ("KeyError", "AttributeError", "NameError", "TypeError", "ImportError", "ModuleNotFoundError")
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']{0,300}'|"[^"]{0,300}")(?!\w)""")
 _STATUS = re.compile(
-    r"(?i:\b(?:http(?:/[\d.]+| error)?|status(?:[ _]code)?)[ :=]{1,3}[1-5]\d\d\b)|"
-    + "|".join(rf"\b{status.value} {re.escape(status.phrase)}" for status in HTTPStatus)
+    r"\b((?i:(?:http(?:/[\d.]+| error)?|status(?:[ _]code)?)[ :=]{1,3}[1-5]\d\d\b)|(?=\d{3} )(?:"
+    + "|".join(f"{status.value} {re.escape(status.phrase)}" for status in HTTPStatus)
+    + "))"
 )
 _WORD = re.compile(r"(?P<site>\w+://[\w.-]+)[^\s'\"]*|(?:(?<!\w)[-/])?\w(?:[\w@%+/.-]*\w)?")
 _DATA = re.compile(r"[\d@/]|(?<![a-z])[a-f]{6,}(?![a-z])", re.IGNORECASE)
@@ -37,8 +38,8 @@ def pattern(row: Row) -> str:
 @lru_cache(maxsize=1024)
 def _pattern(error: str, message: str) -> str:
     # A 404 and a 503 are different problems, so an HTTP status is the one number that counts.
-    statuses = _STATUS.findall(message)
-    text = _STATUS.sub("\0", message.replace("\0", " "))
+    parts = _STATUS.split(message.replace("\0", " "))
+    text, statuses = "\0".join(parts[::2]), parts[1::2]
     if error not in _QUOTE_CODE:
         text = _QUOTED.sub(lambda found: found[0] if "\0" in found[0] else f"'{_BLANK}'", text)
     text = _RUN.sub(_BLANK, _WORD.sub(_blanked, text))

@@ -49,7 +49,7 @@ async def work_through(
             try:
                 await follow(left.pop())
             except AcklineError as error:
-                errors[1:] = [error]
+                errors.append(error)
                 if isinstance(error, Unavailable):
                     left.clear()
 

@@ -10,15 +10,15 @@ from ackline.model.duration import moment
 from ackline.model.row import Row
 from ackline.oncall import lanes
 from ackline.oncall.lanes import QueueStatus
-from ackline.oncall.listing import BULK_PAGE
 from ackline.ports.control import Control
 from ackline.protocol.link import Link
 from ackline.protocol.pulse import LAST, pulses
-from ackline.protocol.rows import DEAD, PARKED, WAITING, held_shelf
+from ackline.protocol.rows import DEAD, PARKED, SHARDS, WAITING, held_shelf
 from ackline.protocol.workers import WorkerInfo, live_workers
 
 # Counting means reading, so a count stops here.
 MOST_COUNTED = 10_000
+_PAGE = MOST_COUNTED // (SHARDS - 1)  # only the shards' first pages are read side by side, so one should do
 _TICK_LATE = 5 * limits.MINUTE
 
 
@@ -113,7 +113,7 @@ async def _queues(link: Link, control: Control, paused: set[str]) -> tuple[lanes
 
 async def _count(link: Link, shelf: str, each: Callable[[Row], object] | None = None) -> Count:
     count = 0
-    async for _, row, _ in link.rows.shelved(shelf, descending=True, page=BULK_PAGE):
+    async for _, row, _ in link.rows.shelved(shelf, descending=True, page=_PAGE):
         if count == MOST_COUNTED:
             return Count(count, more=True)
         count += 1
