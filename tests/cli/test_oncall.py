@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -69,15 +70,29 @@ def test_from_summary_to_cause_to_replay(rig, ackline, ids):
     assert "ValueError: order * is locked" in summary
     hints = {line.split()[0]: line.split(None, 1)[1] for line in reversed(summary.splitlines()) if line.strip()}
 
-    shown = ackline("dead show", hints["sample"]).out
+    shown = ackline(hints["sample"].removeprefix("ackline")).out
     assert all(part in shown for part in ('"type": "work"', "Traceback (most recent call last)", "  1. ", "  2. "))
 
-    assert hints["replay"].startswith("ackline dead replay --since 1h --cause ")
+    rig.advance("3h")  # the fix takes longer than the summary looked back
     replayed = ackline(hints["replay"].removeprefix("ackline"), typed="y\n")
     assert 'Replay 3 jobs (3 work) on stack "test"?' in replayed.err
     assert replayed.out == "Replayed 3 jobs.\n"
     rig.drain()
     assert states(rig, ids) == ["succeeded"] * 3 + ["dead"]
+
+
+@pytest.mark.parametrize("id", ["-rf", " a b ", "$(x)'\""])
+def test_the_summarys_commands_can_be_pasted_and_keep_its_filters(rig, ackline, id):
+    rig.dispatch(Work(script=["reject no"]), job_id=id)
+    rig.drain()
+    rig.advance("2h")
+    rig.put("later", "reject no")
+    rig.drain()
+    show, replay = re.findall("ackline (.*)", ackline("dead summary --until 1h --stack test").out)
+    rig.advance("2h")
+    assert show.startswith("dead show --stack test ")
+    assert f"Job        {id}\n" in ackline(show).out
+    assert ackline(replay, "--dry-run", "--json").json["ids"] == [id]
 
 
 @pytest.mark.parametrize("command", ["dead replay --all", "dead discard --all", "cleanup --state dead --older-than 0s"])

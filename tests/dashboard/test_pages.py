@@ -46,6 +46,19 @@ async def test_every_link_works_under_a_mount_and_others_text_is_never_markup(ri
     assert {"job", "confirm", "correct", "workers"} <= {re.split("[/?]", link)[3] for link in seen}
 
 
+async def test_characters_that_reorder_or_hide_text_are_spelt_out_and_survive_an_edit(rig, web):
+    text = "pay \u202e001\x9b\x7f"
+    id = rig.dispatch(Work(script=[f"fail {text}\x1b"], data=text)).id
+    rig.drain()
+    for path in ("/", "/dead", "/causes", f"/job?id={id}", f"/correct?id={id}"):
+        page = (await web.get(path)).text
+        assert r"pay \u202e001\u009b\u007f" in page
+        assert not set(page) & set("\u202e\x9b\x7f\x1b")
+    payload = html.unescape(re.search(r"(?s)<textarea[^>]*>(.*)</textarea>", page)[1])
+    await web.post("/correct", data={"id": id, "payload": payload})
+    assert (rig.find(id).replays, rig.find(id).payload["data"]) == (1, text)
+
+
 async def test_a_confirmed_replay_takes_only_what_was_counted(rig, web, dead):
     rig.put("other", "reject no")
     rig.advance(10)

@@ -23,7 +23,7 @@ from ackline.cli.operating import (
     operate,
 )
 from ackline.cli.options import JsonOption, StackOption
-from ackline.cli.terminal import print_json
+from ackline.cli.terminal import counted, print_json
 from ackline.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -71,10 +71,7 @@ def summary(filters: Filters, stack: StackOption = None, as_json: JsonOption = F
     from ackline.cli import reports
 
     causes = operate(stack, lambda operator: operator.summarise_dead(**filters))
-    if as_json:
-        return print_json(causes)
-    given = {"stack": stack, **filters, "cause": None}
-    return reports.summary(causes, [word for name, value in given.items() if value for word in (f"--{name}", value)])
+    return print_json(causes) if as_json else reports.summary(causes, stack, filters)
 
 
 @commands.command("list")
@@ -157,7 +154,6 @@ def export(
 ) -> None:
     """Write dead letters as JSON Lines, with their whole payloads."""
     from ackline.cli.reports import say
-    from ackline.oncall.display import counted
 
     async def write(operator: "Operator") -> int:
         count = 0

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from ackline import AcklineError, JobInfo, Operator
 from ackline.cli.hits import listing
-from ackline.cli.terminal import console, inert, print_json
+from ackline.cli.terminal import console, counted, inert, print_json
 from ackline.local.demo import SAMPLES, Demo, Package, Search
 from ackline.local.process import local_search, local_stack
 from jobs.catalog.records import Manifest
@@ -47,7 +47,7 @@ def show(paths: Sequence[Path], query: str | None, *, as_json: bool) -> None:
     if not paths:
         page.next_steps()
     if report["failed"]:
-        raise AcklineError(f"{report['failed']:,} of {_counted(len(sources), 'package')} failed to publish")
+        raise AcklineError(f"{report['failed']:,} of {counted(len(sources), 'package')} failed to publish")
 
 
 async def _tour(
@@ -58,7 +58,7 @@ async def _tour(
         demo = Demo(client, endpoint)
         mishaps = await demo.start_mishaps() if samples else None
 
-        page.heading(f"Publish {_counted(len(sources), 'package')}", "One job each, through the Lambda entry point.")
+        page.heading(f"Publish {counted(len(sources), 'package')}", "One job each, through the Lambda entry point.")
         packages = []
         with page.progress() as progress:
             bar = progress.add_task("", total=len(sources))
@@ -105,10 +105,6 @@ def _described(package: Package, found: set[str]) -> dict[str, Any]:
     return facts | {"status": "published", **stated, "searchable": manifest.package in found}
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 class _Page:
     def __init__(self, *, quiet: bool) -> None:
         self._terminal = console()
@@ -132,7 +128,7 @@ class _Page:
         if (manifest := package.manifest) is None:
             self._item(False, f"{name}  failed")
             return
-        contents = f"{manifest.kind}, {_counted(len(manifest.files), 'file')}"
+        contents = f"{manifest.kind}, {counted(len(manifest.files), 'file')}"
         self._item(True, f"{name}  {manifest.version}", f"  {contents:<16}  {manifest.digest[:15]}")
         for warning in manifest.warnings:
             self.say(Text(inert(f"warning: {warning}"), "yellow"), indent=5)

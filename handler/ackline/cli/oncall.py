@@ -20,7 +20,7 @@ from ackline.cli.operating import (
     progress_bar,
 )
 from ackline.cli.options import JsonOption, StackOption
-from ackline.cli.terminal import print_json
+from ackline.cli.terminal import counted, print_json
 from ackline.model.errors import InvalidInput
 from ackline.model.stack import LANES
 
@@ -173,7 +173,6 @@ def cleanup(
 
 def _clear(stack: str | None, confirm: str | None, dry_run: bool, as_json: bool) -> None:
     from ackline.cli.reports import say
-    from ackline.oncall.display import counted
 
     async def look(operator: "Operator") -> tuple[str, list[str]]:
         return operator.stack.name, await operator.own_queues()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple, TypeVar
 
 import typer
 
-from ackline.cli.terminal import console, print_json
+from ackline.cli.terminal import console, counted, inert, print_json
 from ackline.model.errors import AcklineError
 
 if TYPE_CHECKING:
@@ -79,7 +79,6 @@ class Change(NamedTuple):
 
     def _confirm(self, selection: "Selection") -> None:
         from ackline.adapters.connect import stack_named
-        from ackline.cli.terminal import inert
 
         question = f'{self.verb} {inert(_described(selection))} on stack "{stack_named(self.stack).name}"? [y/N]'
         if not self.confirmed and ask(question).lower() not in ("y", "yes"):
@@ -98,8 +97,6 @@ class Change(NamedTuple):
 
 
 def _described(selection: "Selection") -> str:
-    from ackline.oncall.display import counted
-
     types = Counter(target.type or "with no type" for target in selection)
     common = [f"{count:,} {type}" for type, count in types.most_common(3)] + ["others"] * (len(types) > 3)
     return f"{counted(len(selection), 'job')} ({', '.join(common)})"

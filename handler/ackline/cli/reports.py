@@ -2,18 +2,18 @@
 
 import json
 import shlex
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from ackline.cli.terminal import console, inert
+from ackline.cli.terminal import console, counted, inert
 from ackline.model.duration import describe
 from ackline.model.envelope import PastAttempt
 from ackline.model.info import JobInfo
 from ackline.model.text import clip
-from ackline.oncall.display import age, counted, error_line, indented, relative, utc
+from ackline.oncall.display import age, error_line, indented, relative, utc
 from ackline.oncall.listing import Page
 from ackline.oncall.status import Status
 from ackline.oncall.summary import Cause
@@ -121,8 +121,7 @@ def _time(at: datetime | None) -> str:
     return utc(at).removesuffix(" UTC") if at else "-"
 
 
-def summary(causes: list[Cause], options: Sequence[str]) -> None:
-    """`options` are the ones that the summary was given, which a replay of the same jobs needs too."""
+def summary(causes: list[Cause], stack: str | None, filters: Mapping[str, str]) -> None:
     if not causes:
         return say("No dead letters match.")
     say((f"{counted(sum(c.count for c in causes), 'dead letter')}, {counted(len(causes), 'cause')}", "bold"))
@@ -132,13 +131,27 @@ def summary(causes: list[Cause], options: Sequence[str]) -> None:
             clip(_one_line(f"{cause.error_type}: {cause.message}"), 300),
             f"first   {_when(cause.first_seen)}",
             f"last    {_when(cause.last_seen)}",
-            f"sample  {cause.sample.id}",
-            f"replay  {shlex.join(['ackline', 'dead', 'replay', *options, '--cause', cause.id])}",
+            f"sample  {_command('show', {'stack': stack}, cause.sample.id)}",
+            f"replay  {_command('replay', {'stack': stack, **_pinned(filters, cause), 'cause': cause.id})}",
         ):
             say(" " * 9, line)
     if rest := causes[_CAUSES_SHOWN:]:
         say(f"\nAnd {sum(c.count for c in rest):,} with {counted(len(rest), 'rarer cause')}; --json lists them all.")
     return None
+
+
+def _pinned(filters: Mapping[str, str], cause: Cause) -> dict[str, str]:
+    """By the time that the cause is fixed, "1h" would mean other jobs than those that were counted."""
+    times = {"since": cause.first_seen, "until": cause.last_seen + timedelta(seconds=1)}
+    return {name: f"{times[name]:%Y-%m-%dT%H:%M:%SZ}" if name in times else value for name, value in filters.items()}
+
+
+def _command(verb: str, options: Mapping[str, str | None], id: str | None = None) -> str:
+    """Ready to paste into a shell, whatever the id holds."""
+    words = [word for name, value in options.items() if value for word in (f"--{name}", value)]
+    if id:
+        words += ["--", id] if id.startswith("-") else [id]
+    return shlex.join(["ackline", "dead", verb, *words])
 
 
 def job(found: JobInfo) -> None:

@@ -1,19 +1,19 @@
 """Writing to the terminal. Payloads and errors are other people's text, and must stay text."""
 
 import json
-import re
 from typing import TYPE_CHECKING
+
+from ackline.oncall.wording import ACTIVE, counted
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-# Control characters other than newline and tab, bidirectional overrides, and lone surrogates.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+__all__ = ["console", "counted", "inert", "print_json"]
 
 
 def inert(text: str) -> str:
     """`text` with whatever a terminal would act on spelt out."""
-    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def console(*, stderr: bool = False) -> "Console":

@@ -14,9 +14,10 @@ from ackline.dashboard.pages import filters_in
 from ackline.dashboard.rendering import FINISHED, Site, url
 from ackline.model import limits
 from ackline.model.errors import AcklineError, InvalidInput
-from ackline.oncall.display import counted, report_line, resumed_line
+from ackline.oncall.display import report_line, resumed_line
 from ackline.oncall.pacing import DEFAULT_RATE, Progress, Report, checked_rate
 from ackline.oncall.replay import json_object
+from ackline.oncall.wording import counted
 from ackline.producer.plan import DispatchOptions
 
 _FORM_BYTES = 2 * limits.MB

@@ -15,6 +15,7 @@ from ackline.dashboard.watch import Watch
 from ackline.model.duration import describe, moment
 from ackline.model.text import clip
 from ackline.oncall import display
+from ackline.oncall.wording import ACTIVE, counted
 
 FINISHED = "did"  # the query parameter that names the activity to report on
 
@@ -29,7 +30,7 @@ _templates = Environment(
 _templates.filters |= {
     "age": display.age,
     "clip": clip,
-    "counted": display.counted,
+    "counted": counted,
     "describe": describe,
     "error_line": display.error_line,
     "json": lambda value: to_json(value, inf_nan_mode="null").decode(),
@@ -65,4 +66,9 @@ class Site:
             activities=self.activities.shown(request.query_params.get(FINISHED)),
             **values,
         )
-        return HTMLResponse(html.encode(errors="backslashreplace"), status_code)
+        return HTMLResponse(_spelt_out(html), status_code)
+
+
+def _spelt_out(html: str) -> str:
+    """An override would show a payload's text backwards. JSON's escapes keep one that is being edited the same."""
+    return ACTIVE.sub(lambda found: f"\\u{ord(found[0]):04x}", html.replace("\r\n", "\n"))

@@ -11,6 +11,7 @@ from ackline.model.info import JobInfo
 from ackline.oncall.lanes import QueueStatus
 from ackline.oncall.pacing import Report
 from ackline.oncall.pausing import Resumed
+from ackline.oncall.wording import counted
 
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<key>\s*:)?|(?P<mark>\[\s*\]|\{\s*\}|[][{},])|[^][{},\s]+')
 
@@ -60,10 +61,6 @@ def age(queue: QueueStatus) -> str:
     if not queue.depth:
         return "-"
     return "unknown" if queue.age is None else describe(queue.age) if queue.age else "0s"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def error_line(job: JobInfo) -> str:
