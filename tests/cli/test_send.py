@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -9,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from typer.testing import CliRunner
 
-from ackline import AcklineError, Client, InvalidInput, Refused, Unavailable
+from ackline import AcklineError, Client, InvalidInput, Operator, Refused, Unavailable
 from ackline.cli import payloads
 from ackline.cli.root import root
 from tests.support.work import Outage, Rig
@@ -84,6 +85,7 @@ def test_every_way_of_writing_two_payloads_sends_the_same(rig, tmp_path, text, s
         (b'{"name": "x"}', 'the payload needs a "type"'),
         (b'"work"', "a payload is a JSON object"),
         (b'{"type": "work", "data": NaN}', "not valid JSON: it has no NaN"),
+        (b'{"type": "work", "data": -1e999}', "the number -1e999 is too large"),
         (b'{"type": "work", "type": "other"}', "the key 'type' is given more than once"),
         (b'{"type": "work", "name": "\xe9"}', "this is not UTF-8 text"),
         (b'{"type": "work", "name": "\\ud800"}', "the payload can't be written as JSON"),
@@ -244,6 +246,14 @@ def test_wait_fails_with_the_cause_of_death_as_plain_text(rig):
     rig.drain()
     result = send(A, "--job-id", "j", "--wait", fails=AcklineError)
     assert "dead (rejected): Reject: no \\x1b[2Jsuch invoice" in result.stdout
+
+
+def test_wait_says_that_a_repeat_of_a_discarded_job_will_never_run(rig):
+    rig.put("doomed", "reject no", job_id="j")
+    rig.drain()
+    asyncio.run(Operator(rig.ports).discard("j"))
+    result = send(A, "--job-id", "j", "--wait", fails=AcklineError)
+    assert "it was discarded, and its id is still taken" in result.stdout
 
 
 def test_wait_gives_up_and_still_names_the_job(rig):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 import sys
 from collections import Counter
@@ -69,7 +70,9 @@ class _Reader:
     def __init__(self, name: str, text: IO[str]) -> None:
         self._name = name
         self._text = text
-        self._decode = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_refuse_constant).raw_decode
+        self._decode = json.JSONDecoder(
+            object_pairs_hook=_object, parse_float=_finite, parse_constant=_refuse_constant
+        ).raw_decode
         self._buffer = ""
         self._at = 0
         self._line = 1  # of `_at`
@@ -158,6 +161,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(value) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key {key!r} is given more than once")
+    return value
+
+
+def _finite(number: str) -> float:
+    if math.isinf(value := float(number)):
+        raise ValueError(f"the number {number[:20]} is too large; use a string")
     return value
 
 

@@ -126,6 +126,8 @@ class _Sending:
 
     async def _ending(self, ref: JobRef, give_up: float) -> dict[str, Any]:
         """Waits a second at a time, to notice an interruption."""
+        if ref.duplicate and not await self._client.find(ref):
+            return {"state": "cancelled", "reason": None, "error": "it was discarded, and its id is still taken"}
         while not (self._interrupted or self._failures):
             left = max(0, give_up - time.monotonic())
             try:
