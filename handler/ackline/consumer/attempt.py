@@ -104,7 +104,7 @@ class Attempt:
         cause = f"ran past {'its timeout' if timeout == terms.timeout else 'the time allowed'} ({describe(timeout)})"
         if self._blamed:
             cause = "blocked the event loop, so its lease could not be renewed"
-        return Failed(Failure("TimeoutError", f"the job {cause}", where), terms.backoff, wait)
+        return Failed(Failure("TimeoutError", f"the job {cause}", where), terms.backoff, wait, lingers=wait > 0)
 
     @property
     def _suspect(self) -> bool:

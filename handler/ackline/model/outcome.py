@@ -21,7 +21,8 @@ class Failed:
 
     error: Failure
     backoff: Backoff
-    at_least: float = 0
+    at_least: float = 0  # the wait before a retry
+    lingers: bool = False  # the handler may run on for that long
 
 
 @dataclass(frozen=True, slots=True)

@@ -98,14 +98,15 @@ class Leases:
     async def conclude(self, row: Row, turn: Turn) -> Verdict:
         """A dead job's message is acked only after its envelope is sent. Until then, each delivery sends it."""
         link = self.link
-        if row.state == "dead" and row.token == turn.arrival.token:
+        verdict = rules.verdict(row, turn, link.now())
+        if verdict is ACK and row.state == "dead" and row.token == turn.arrival.token:
             try:
                 message = await views.envelope(row, link.stack, link.blobs)
                 await link.outbox.send(link.stack.queue("events"), message)
             except AcklineError as error:
                 return self.outage(turn.arrival, "envelope", error)
             self._report_death(row)
-        return rules.verdict(row, turn, link.now())
+        return verdict
 
     def _report_death(self, row: Row) -> None:
         extra = {"action": "job_dead", "reason": row.reason, **failure_labels(row)}

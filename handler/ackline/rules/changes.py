@@ -83,6 +83,7 @@ def revive(row: Row | None, revival: Revival, now: float) -> Row | None:
         replays=row.replays + 1,
         started_at=None,
         finished_at=None,
+        not_before=None,
         reason=None,
         progress=None,
     )

@@ -99,10 +99,12 @@ def settle(row: Row, turn: Turn, outcome: Outcome, now: float) -> Row:
             return die(charge(row, error, now), "rejected", error, now)
         case Doomed(reason, error):
             return die(refund(row), reason, error, now)  # the handler never ran
-        case Failed(error, backoff, at_least):
+        case Failed(error, backoff, at_least, lingers):
             row = replace(charge(row, error, now), suspect=False)
             if row.attempts >= turn.policy.max_attempts(row):
-                return die(row, "exhausted", error, now)
+                # While the handler lives, its message must hold its ordered followers back.
+                held_until = now + at_least if lingers and is_ordered(row.queue) else None
+                return replace(die(row, "exhausted", error, now), not_before=held_until)
             wait = max(at_least, row.options.get("backoff", backoff).wait(row.attempts, turn.chance))
         case Refunded(wait, owed, suspect):
             row = replace(refund(row), state="scheduled" if wait else "queued", owed=owed, suspect=suspect)
@@ -136,7 +138,7 @@ def bury(row: Row | None, turn: Turn, now: float) -> Row:
 
 def verdict(row: Row, turn: Turn, now: float) -> Verdict:
     """Ack only when the row is finished or names another message. A dead row's envelope goes first."""
-    if row.finished or row.token != turn.arrival.token:
+    if row.token != turn.arrival.token or (row.finished and (row.not_before or 0) <= now):
         return ACK
     if row.state != "running":
         return _release((row.not_before or 0) - now)
