@@ -26,6 +26,8 @@ soak: .venv/ready
 pins: .venv/ready
 	$(BIN)/uv pip compile -q pyproject.toml --extra local --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o requirements/dev.txt
+	cp requirements/dev.txt requirements/lambda.txt
+	$(MAKE) bundle bench-pins
 
 .venv/ready: pyproject.toml requirements/dev.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Ackline needs Python 3.11 or later")'
