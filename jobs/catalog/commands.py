@@ -117,7 +117,10 @@ def status(
         raise InvalidInput(f"name the package as PUBLISHER/NAME[@VERSION], such as acme/pdf@1.0.0; got {package!r}")
 
     async def look_up(client: Client) -> Report:
-        chosen = version or (await discovery.highest(client.artifacts, publisher, name)).manifest.version
+        try:
+            chosen = version or (await discovery.highest(client.artifacts, publisher, name)).manifest.version
+        except NotFound as error:
+            raise NotFound(f"{error}; for one that is pending or failed, add @VERSION") from None
         release = Release.of(publisher, name, chosen)
         if not (found := await publishing.read_status(client, release)):
             raise NotFound(f"the catalog has no {release.label}")

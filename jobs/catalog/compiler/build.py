@@ -9,7 +9,7 @@ from jobs.catalog.compiler import course, dojo, layout, limits, skill
 from jobs.catalog.compiler.markdown import links_that_leave
 from jobs.catalog.compiler.package import Package
 from jobs.catalog.compiler.problems import PackageError, located
-from jobs.catalog.compiler.tree import Tree, sha256, without_secrets, write_zip
+from jobs.catalog.compiler.tree import Tree, has_drive, sha256, without_secrets, write_zip
 from jobs.catalog.compiler.unpack import unpacked
 from jobs.catalog.messages import CompilePackage
 from jobs.catalog.records import Listing, Manifest
@@ -88,6 +88,8 @@ def _check_paths(files: Tree) -> None:
     for path in files:
         if layout.inside(path, files):
             raise PackageError("one of this path's folders is also a file", path)
+        if has_drive(path):  # now that any wrapper folder is gone
+            raise PackageError("on Windows, this path leaves the package", path)
 
 
 def _disagreements(package: Package, payload: CompilePackage) -> Iterator[str]:

@@ -60,9 +60,13 @@ def collect(entries: Iterable[tuple[str, File]]) -> Tree:
 def _clean(given: str) -> str:
     path = unicodedata.normalize("NFC", given.replace("\\", "/"))  # macOS spells accents the other way
     parts = [part for part in path.split("/") if part not in ("", ".")]
-    if not parts or ".." in parts or path.startswith("/") or any(re.match("[A-Za-z]:", part) for part in parts):
+    if not parts or ".." in parts or path.startswith("/") or has_drive(parts[0]):
         raise PackageError("this path leaves the package", given)
     return "/".join(parts)
+
+
+def has_drive(path: str) -> bool:
+    return bool(re.match("[A-Za-z]:", path))
 
 
 def is_clutter(name: str) -> bool:

@@ -90,6 +90,7 @@ def test_a_failed_dispatch_does_not_leave_the_version_pending(run, monkeypatch):
         ("publish tree --publisher a --version next", "the version 'next' must look like 1.2.0"),
         ("status tides", "PUBLISHER/NAME[@VERSION]"),
         ("status acme/tides@1.0.0", "the catalog has no acme/tides@1.0.0"),
+        ("status acme/tides", "no published version; for one that is pending or failed, add @VERSION"),
         ("export acme site", "acme has published nothing"),
         ("reindex acme", "acme has published nothing"),
     ],

@@ -69,6 +69,10 @@ def test_secrets_and_files_beside_the_package_are_left_out_with_a_warning(catalo
     assert [warning.partition(":")[0] for warning in manifest["warnings"]] == ["README.md", ".env"]
 
 
+def test_a_colon_in_a_deeper_name_is_no_drive(catalog):
+    assert "commands/x:run.md" in catalog.publish(FILES | {"commands/x:run.md": ""})["files"]
+
+
 def test_a_nested_skill_stays_a_file(catalog):
     manifest = catalog.publish(FILES | {"examples/SKILL.md": "anything"})
     assert "examples/SKILL.md" in manifest["files"]
@@ -86,6 +90,7 @@ REFUSED = {
     "parent on Windows": (lambda: zipped(FILES | {"..\\x": ""}), "leaves the package"),
     "absolute": (lambda: tarred(FILES | {"/etc/x": ""}), "/etc/x: this path leaves the package"),
     "drive": (lambda: zipped(FILES | {"C:\\x": ""}), "leaves the package"),
+    "wrapped drive": (lambda: zipped(under("t/") | {"t/C:x": ""}), "leaves the package"),
     "control code": (lambda: zipped(FILES | {"a\x1b[2J": ""}), "a\\x1b[2J: a path must be printable"),
     "zip link": (lambda: zipped(FILES | {"up": ".."}, modes={"up": 0o120777}), "up: links"),
     "tar link": (lambda: tarred({"up": ""}, type=tarfile.SYMTYPE, linkname=".."), "up: links"),
