@@ -125,7 +125,7 @@ class Sender:
         ref = None
         try:
             if earlier and not await asyncio.shield(earlier):
-                raise Refused(f"not sent, because an earlier entry of group {group!r} was not accepted")
+                raise Refused(f"an earlier entry of group {group!r} was not accepted")
             ref = await self._send(payload, options)
         finally:
             accepted.set_result(ref is not None)
