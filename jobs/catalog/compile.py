@@ -5,6 +5,8 @@ for a version decides its content for good.
 """
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -26,26 +28,18 @@ class Compiled(BaseModel):
 
 @job
 async def compile_package(payload: CompilePackage, ctx: Context) -> Compiled:
-    status = await records.advance(ctx.artifacts, payload, Status(status="compiling", job_id=ctx.id))
     published = Status(status="published", job_id=ctx.id)
+    status = await records.advance(ctx.artifacts, payload, Status(status="compiling", job_id=ctx.id))
 
     if status == published:  # by an earlier attempt, which may have died before its event
         manifest = await records.read_manifest(ctx.artifacts, payload)
         highest = await discovery.highest(ctx.artifacts, payload.publisher, payload.name)
     else:
-        try:
+        async with _failing_the_version(payload, ctx):
             listing = await _compile(payload, ctx)
-            await _claim(listing.manifest, ctx)
-            manifest, highest = listing.manifest, await discovery.offer(ctx.artifacts, listing)
-        except PackageError as mistake:
-            await _fail(payload, str(mistake), ctx)
-            raise Reject(str(mistake)) from None
-        except (Reject, Snooze):
-            raise
-        except Exception as outage:
-            if ctx.attempt >= ctx.max_attempts:
-                await _fail(payload, f"gave up after {ctx.attempt} attempts: {outage}", ctx)
-            raise
+            manifest = listing.manifest
+            await _claim(manifest, ctx)
+            highest = await discovery.offer(ctx.artifacts, listing)
         status = await records.advance(ctx.artifacts, payload, published)
 
     if status == published:  # the job that the status names owes the event; a republish sends none
@@ -82,6 +76,22 @@ async def _download(key: str, upload: IO[bytes], reserve: limits.Reserve, ctx: C
             upload.write(chunk)
     except (NotFound, InvalidInput) as error:
         raise PackageError(f"the upload can't be read: {error}") from None
+
+
+@asynccontextmanager
+async def _failing_the_version(payload: CompilePackage, ctx: Context) -> AsyncIterator[None]:
+    """An author's mistake fails it at once, and an outage only when no attempt is left."""
+    try:
+        yield
+    except PackageError as mistake:
+        await _fail(payload, str(mistake), ctx)
+        raise Reject(str(mistake)) from None
+    except (Reject, Snooze):
+        raise
+    except Exception as outage:
+        if ctx.attempt >= ctx.max_attempts:
+            await _fail(payload, f"gave up after {ctx.attempt} attempts: {outage}", ctx)
+        raise
 
 
 async def _fail(payload: CompilePackage, error: str, ctx: Context) -> None:
