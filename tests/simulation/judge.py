@@ -217,8 +217,9 @@ class Judge:
         record.charges += 1
         if old and old.lease:
             process, run = record.claims[-1].process, record.claims[-1].run
-        else:
-            process, run = writer, next(run for run in reversed(record.runs) if run.process is writer)
+        else:  # untracked, so the writer may have run two copies
+            copies = [run for run in record.runs if run.process is writer and not run.leased]
+            process, run = writer, next((run for run in copies if run.step in _EARNED_BY.get(kind, ())), None)
         earned = run and run.step in _EARNED_BY.get(kind, ())
         if kind == "Crash":
             # No ledger can tell a job that ended its process from a process that was ended, or cut off, from outside.
