@@ -19,8 +19,8 @@ from bench.standin.dynamodb import DynamoDb
 from bench.standin.sqs import Sqs
 from bench.standin.wire import Connection, Fault, Reply, Request
 
-LATENCY = {"sqs": 0.010, "dynamodb": 0.005, "s3": 0.020, "sts": 0.010}
-_TARGETS = {"AmazonSQS": "sqs", "DynamoDB_20120810": "dynamodb"}
+LATENCY = {"sqs": 0.010, "dynamodb": 0.005, "s3": 0.020, "sts": 0.010, "cloudwatch": 0.010}
+_TARGETS = {"AmazonSQS": "sqs", "DynamoDB_20120810": "dynamodb", "GraniteServiceVersion20100801": "cloudwatch"}
 _IDENTITY = (
     f"<GetCallerIdentityResponse><GetCallerIdentityResult><Account>{ACCOUNT}</Account>"
     "</GetCallerIdentityResult></GetCallerIdentityResponse>"
@@ -55,6 +55,8 @@ class Aws:
     async def _perform(self, service: str, operation: str, request: Request) -> Reply:
         if service == "sts":
             return Reply(200, _IDENTITY.encode())
+        if service == "cloudwatch":
+            return _json(200, {"MetricDataResults": []})
         perform = getattr(getattr(self, service), operation)
         return await perform(request) if service == "s3" else _json(200, await perform(json.loads(request.body)))
 

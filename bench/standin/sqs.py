@@ -39,6 +39,13 @@ class Sqs:
 
     CreateQueue = GetQueueUrl
 
+    async def ListQueues(self, call: Json) -> Json:
+        names = (name for name in self.queues.names() if name.startswith(call.get("QueueNamePrefix", "")))
+        return {"QueueUrls": [f"{self._endpoint}/{ACCOUNT}/{name}" for name in names]}
+
+    async def ListDeadLetterSourceQueues(self, call: Json) -> Json:
+        return {"queueUrls": []}  # no queue here has a redrive policy
+
     async def GetQueueAttributes(self, call: Json) -> Json:
         counts = await self.queues.depth(self.named(call["QueueUrl"]))
         names = (f"ApproximateNumberOfMessages{kind}" for kind in ("", "NotVisible", "Delayed"))
