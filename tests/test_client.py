@@ -68,3 +68,25 @@ def test_an_existing_queue_can_stand_in_for_a_lane(live, monkeypatch):
     with SyncClient() as client:
         assert client.find(client.dispatch(PAYLOAD)).lane == "default"
     assert (live.depth("default"), live.depth("low")) == (0, 1)
+
+
+def test_one_stacks_overrides_do_not_apply_to_another(live, monkeypatch):
+    monkeypatch.setenv("ACKLINE_STACK", "elsewhere")
+    monkeypatch.setenv("ACKLINE_BUCKET", "elsewheres-bucket")
+    with SyncClient(live.name) as client:
+        client.artifacts.put("key", b"data")
+    assert live.s3.get_object(Bucket=live.bucket, Key="key")["Body"].read() == b"data"
+
+
+def test_a_sync_client_works_in_a_thread_that_outlives_the_main_one(live):
+    script = """
+import threading
+from ackline import SyncClient
+
+client = SyncClient()
+client.find("starts the loop")
+client.close()
+threading.Thread(target=lambda: (threading.main_thread().join(), client.dispatch({"type": "work"}))).start()
+"""
+    ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert (ran.stderr, live.depth()) == ("", 1)

@@ -1,7 +1,7 @@
 """`App`: a list of jobs and the settings that they share."""
 
 from collections.abc import Iterable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncContextDecorator, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,7 @@ class App:
 
     def __init__(
         self,
-        jobs: Iterable[Job[..., Any]],
+        jobs: Iterable[Job],
         *,
         attempts: int = 3,
         backoff: Backoff | Duration = _BACKOFF,
@@ -50,6 +50,8 @@ class App:
     ) -> None:
         if concurrency < 1 or max_depth < 0:
             raise InvalidInput("concurrency must be at least 1, and max_depth at least 0")
+        if isinstance(lifespan, AsyncContextDecorator):
+            raise InvalidInput("pass the lifespan function itself, uncalled, so that it can be tried again if it fails")
         self.jobs = tuple(jobs)
         defaults = Terms(checked_attempts(attempts), as_backoff(backoff), checked_timeout(timeout), track)
         program = Program(

@@ -1,5 +1,6 @@
 """`Client` and `SyncClient`: dispatching jobs and following them."""
 
+import time
 from collections import deque
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable
 from concurrent.futures import Future
@@ -13,7 +14,8 @@ from ackline.model.search import Hit
 from ackline.ports import Ports
 from ackline.producer import bulk, tracker
 from ackline.producer.bulk import Entry, Fate, Fates, Tally
-from ackline.producer.plan import AnyPayload, DispatchOptions
+from ackline.producer.plan import DispatchOptions, plan
+from ackline.producer.serialise import AnyPayload
 from ackline.protocol.artifacts import Artifacts
 from ackline.protocol.blocking import SyncArtifacts, blocking
 
@@ -38,7 +40,15 @@ class Client(Connection):
 
         `each` is told every entry's fate, in order. Without it, any failure raises `DispatchIncomplete`.
         """
-        return await bulk.dispatch_many(self._opened.dispatcher.dispatch, bulk.checked(entries), each, options)
+        return await bulk.dispatch_many(self._sender(options), bulk.checked(entries), each)
+
+    def _sender(self, options: DispatchOptions) -> bulk.Sender:
+        now = self._ports.now if self._ports else time.time
+        return bulk.Sender(
+            lambda payload, given: plan(payload, given, self.stack, now()),
+            lambda planned: self._opened.dispatcher.send(planned),
+            options,
+        )
 
     async def find(self, job: str | JobRef) -> JobInfo | None:
         return await tracker.find(self._opened.link, job)
@@ -108,11 +118,7 @@ class SyncClient:
         **options: Unpack[DispatchOptions],
     ) -> Tally:
         """As `Client.dispatch_many`. `entries` and `each` run in this thread, as a database cursor needs."""
-
-        async def send(payload: AnyPayload, options: DispatchOptions) -> JobRef:
-            return await self._client.dispatch(payload, **options)
-
-        fates, sender = Fates(each), bulk.Sender(send, options)
+        fates, sender = Fates(each), self._client._sender(options)
         window: deque[Future[Fate]] = deque()
         try:
             for position, entry in enumerate(bulk.checked(entries)):

@@ -5,14 +5,16 @@ import os
 import selectors
 import threading
 import weakref
-from collections.abc import Coroutine
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NamedTuple, Self, TypeVar
 
 from ackline.adapters.aws.session import Session
 from ackline.adapters.connect import connect, stack_named
 from ackline.ports import Ports
 from ackline.producer.dispatcher import Dispatcher
+from ackline.protocol.blocking import hand_to
 from ackline.protocol.link import Link
 
 T = TypeVar("T")
@@ -84,8 +86,9 @@ class BackgroundLoop:
                 # Unlike epoll, poll keeps nothing in the kernel that a child could disturb for its parent.
                 selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
                 self._loop = asyncio.SelectorEventLoop(selector())
+                self._loop.set_default_executor(_Executor())
                 threading.Thread(target=_serve, args=(self._loop, self._connections), daemon=True).start()
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        return hand_to(self._loop, work)
 
     def close_with(self, owner: object, connection: Connection) -> None:
         """Close `connection` when `owner` is collected, or the process exits."""
@@ -104,6 +107,17 @@ class BackgroundLoop:
         self._loop = None
         self._starting = threading.Lock()
         self._connections = set(self._connections)
+
+
+class _Executor(ThreadPoolExecutor):
+    """The SDK looks up hosts through this. A pool refuses work once the main thread ends, while others go on."""
+
+    def submit(self, call: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        with suppress(RuntimeError):
+            return super().submit(call, *args, **kwargs)
+        done: Future[T] = Future()
+        done.set_result(call(*args, **kwargs))
+        return done
 
 
 def _serve(loop: asyncio.AbstractEventLoop, connections: set[Connection]) -> None:

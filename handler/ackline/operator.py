@@ -19,7 +19,7 @@ from ackline.oncall.selection import Selection
 from ackline.oncall.status import Status, read_status
 from ackline.oncall.summary import Cause
 from ackline.ports.control import Control, NoControl
-from ackline.producer.plan import AnyPayload
+from ackline.producer.serialise import AnyPayload
 from ackline.protocol import views
 from ackline.protocol.link import Link
 

@@ -4,7 +4,7 @@ from typing import Literal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from ackline import Unavailable, job
 from ackline.model import limits
@@ -131,3 +131,25 @@ def test_any_body_without_a_handler_is_acked_with_its_text_in_an_envelope(body):
         rig.send(body)
         assert rig.deliver(rig.take()) == []
         assert rig.assert_dead().data.body == body
+
+
+def test_an_invalid_payloads_keys_and_tags_stay_out_of_its_error():
+    class Card(BaseModel):
+        kind: Literal["card"]
+
+    class Cash(BaseModel):
+        kind: Literal["cash"]
+
+    class Pay(BaseModel):
+        type: Literal["pay"]
+        method: Card | Cash = Field(discriminator="kind")
+        shares: dict[str, int]
+
+    @job
+    async def pay(payload: Pay): ...
+
+    with Rig(pay) as rig:
+        rig.send({"type": "pay", "method": {"kind": "SECRET"}, "shares": {"ann@example.com": "half"}})
+        rig.drain()
+        message = rig.assert_dead("invalid_payload", match="shares.*: Input should be").data.error.message
+    assert "SECRET" not in message and "ann@" not in message

@@ -261,3 +261,45 @@ def test_the_producers_trace_reaches_logs_and_the_envelope_even_through_parking(
         rig.advance("1d")
         assert rig.assert_dead().data.trace.startswith("Root=1-5759e988")
     assert [record.trace[:15] for record in records if record.action == "job_dead"] == ["Root=1-5759e988"]
+
+
+class Mailer:
+    async def __call__(self, payload: "Go", ctx: "Context", sender="object"):
+        await ctx.progress(1)
+        return sender
+
+
+@pytest.mark.parametrize(
+    ("handler", "result"), [(Mailer(), "object"), (functools.partial(Mailer().__call__, sender="partial"), "partial")]
+)
+def test_a_callable_object_or_a_partial_is_a_handler(handler, result):
+    assert run(job(handler)).result == result
+
+
+def test_a_blocking_call_on_the_event_loop_fails_rather_than_hangs():
+    @job(attempts=1)
+    async def go(payload: Go):
+        rig.client.find("any")
+
+    with Rig(go) as rig:
+        rig.dispatch(Go())
+        rig.drain()
+        rig.assert_dead(match="its own event loop")
+
+
+@pytest.mark.parametrize(("data", "options"), [(io.StringIO("a"), {}), ({}, {}), (b"", {"if_match": ""})])
+def test_a_put_that_cannot_work_is_refused(data, options):
+    with Rig() as rig, pytest.raises(InvalidInput):
+        rig.client.artifacts.put("key", data, **options)
+
+
+def test_waiting_for_a_dropped_result_says_so():
+    @job
+    async def go(payload: Go):
+        return object()
+
+    with Rig(go) as rig:
+        ref = rig.dispatch(Go())
+        rig.drain()
+        with pytest.raises(NotFound, match="succeeded, but its result could not be stored"):
+            rig.client.wait(ref)

@@ -234,3 +234,12 @@ def test_a_dispatched_job_costs_the_consumer_two_writes_and_no_read_of_its_row()
         with Outage(rig.memory.ledger, "put", note), Outage(rig.memory.ledger, "get", note):
             rig.deliver(rig.take())
     assert [getattr(call, "key", call).partition("#")[0] for call in calls] == ["pauses", "job", "job"]
+
+
+@pytest.mark.parametrize("snooze", ["20d", "5s"])
+def test_an_ordered_job_that_waits_for_ever_dies_before_sqs_takes_it_and_its_followers(snooze):
+    with Rig() as rig:
+        rig.put("head", f"snooze {snooze}", group="a"), rig.put("next", group="a")
+        rig.advance("12d")
+        rig.assert_dead("expired", match="more than 12d after it was sent")
+        assert (rig.finished, rig.queued("backstop.fifo")) == (["next"], [])

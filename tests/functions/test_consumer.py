@@ -178,3 +178,13 @@ def test_the_lifespan_opens_once_on_the_handlers_loop(live):
 def test_another_kind_of_event_is_an_error(handler, event):
     with pytest.raises(InvalidInput, match="not an SQS batch or the tick"):
         handler(event, LambdaContext(30))
+
+
+async def test_a_test_may_call_it_from_a_running_loop_and_from_threads_with_a_bare_event(handler, client):
+    def event(id):
+        return {"Records": [{"messageId": id, "receiptHandle": "r", "body": '{"type": "greet", "name": "Ada"}'}]}
+
+    answers = [handler(event("a"), object())]
+    answers += await asyncio.gather(*(asyncio.to_thread(handler, event(id), None) for id in "bc"))
+    assert answers == [{"batchItemFailures": []}] * 3
+    assert all(client.find(id).created_at.year > 2000 for id in "abc")

@@ -1,3 +1,4 @@
+import pickle
 import threading
 
 import pytest
@@ -92,3 +93,28 @@ async def test_an_async_source_is_streamed(rig):
 
     async with Client(rig.ports) as client:
         assert (await client.dispatch_many(source())).sent == 3
+
+
+async def test_a_source_may_reuse_one_object(dispatch_many, rig):
+    def source():
+        payload = {"type": "work"}
+        for number in range(5):
+            payload["data"] = number
+            yield payload
+
+    await dispatch_many(source())
+    assert sorted(job.payload["data"] for job in rig.dispatched) == [0, 1, 2, 3, 4]
+
+
+async def test_a_callback_that_nothing_would_await_is_refused(dispatch_many):
+    async def each(fate): ...
+
+    with pytest.raises(InvalidInput, match="plain function"):
+        await dispatch_many([Work()], each=each)
+
+
+async def test_errors_survive_pickling(dispatch_many):
+    with pytest.raises(DispatchIncomplete) as raised:
+        await dispatch_many([{}])
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert (str(copy), copy.taken) == (str(raised.value), 1)

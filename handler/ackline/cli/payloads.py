@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, NoReturn
 
 from ackline.model import limits
 from ackline.model.errors import InvalidInput
-from ackline.producer.plan import serialized
+from ackline.producer.serialise import serialized
 
 STDIN = "-"
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 import sys
 import threading
 import traceback
@@ -9,6 +10,7 @@ from collections.abc import Coroutine
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from ackline.consumer.context import Context, SyncContext
 from ackline.consumer.notes import Notes, bounded_json
@@ -26,6 +28,7 @@ from ackline.rules.bodies import Payload
 from ackline.telemetry.logs import label_this_task, labels
 
 _NO_RESULT = Succeeded()
+_FIELD = re.compile(r"[A-Za-z_][\w-]{0,63}|\d{1,7}")
 _LOOKS = 10  # how often in a timeout the loop is checked for stalls
 _HICCUP = 0.05
 _STALL = 0.25
@@ -155,7 +158,7 @@ class Attempt:
         label_this_task(**self.labels)
         try:
             try:
-                payload = job.model.__pydantic_validator__.validate_json(content.json)
+                payload = job.model.__pydantic_validator__.validate_json(content.json, by_name=True)
             except ValidationError as error:
                 return Doomed("invalid_payload", _refusal(error))
             arguments: tuple[BaseModel | Context | SyncContext, ...] = (payload,)
@@ -195,7 +198,7 @@ class Attempt:
         except BaseException as error:
             self.services.extras.failed("result", self.lease.row, error)
             self.notes.add_line(f"WARNING the result was not stored: {error!r}")
-            return _NO_RESULT
+            return Succeeded(dropped=True)
 
     def _stack(self, task: asyncio.Task[Outcome]) -> str:
         """Where the handler is stuck."""
@@ -215,9 +218,16 @@ class Attempt:
 def _refusal(error: ValidationError) -> Failure:
     """Names the fields, and never quotes their values."""
     problems = error.errors(include_url=False, include_input=False, include_context=False)
-    named = [f"{'.'.join(map(str, problem['loc'])) or 'payload'}: {problem['msg']}" for problem in problems[:10]]
+    named = [_described(problem) for problem in problems[:10]]
     more = f"; and {len(problems) - 10} more" if len(problems) > 10 else ""
     return Failure("ValidationError", f"{error.title}: {'; '.join(named)}{more}")
+
+
+def _described(problem: ErrorDetails) -> str:
+    """A dict's key and a union's tag are values too."""
+    path = ".".join(str(part) if _FIELD.fullmatch(str(part)) else "*" for part in problem["loc"])
+    cause = "no member of the union has this tag" if problem["type"] == "union_tag_invalid" else problem["msg"]
+    return f"{path or 'payload'}: {cause}"
 
 
 if sys.version_info >= (3, 12):

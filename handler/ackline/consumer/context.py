@@ -1,6 +1,5 @@
 """`ctx`: what a handler knows of its job, and can do."""
 
-import asyncio
 from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Unpack, cast
 
@@ -15,10 +14,11 @@ from ackline.model.info import JobRef
 from ackline.model.message import Attributes
 from ackline.model.search import Entry
 from ackline.model.text import checked_name, digest
-from ackline.producer.plan import AnyPayload, DispatchOptions
+from ackline.producer.plan import DispatchOptions
+from ackline.producer.serialise import AnyPayload
 from ackline.protocol import views
 from ackline.protocol.artifacts import Artifacts
-from ackline.protocol.blocking import SyncArtifacts, blocking
+from ackline.protocol.blocking import SyncArtifacts, blocking, hand_to
 
 if TYPE_CHECKING:
     from ackline.consumer.attempt import Attempt
@@ -152,7 +152,7 @@ class SyncContext(_Facts[R]):
     __slots__ = ()
 
     def _run(self, call: Callable[[Context[R]], Coroutine[Any, Any, T]], /) -> T:
-        return asyncio.run_coroutine_threadsafe(call(Context(self._attempt)), self._attempt.shift.loop).result()
+        return hand_to(self._attempt.shift.loop, call(Context(self._attempt))).result()
 
     @property
     def artifacts(self) -> SyncArtifacts:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from types import SimpleNamespace
 from typing import Any, Generic, Literal, ParamSpec, TypeVar, get_args, get_origin, get_type_hints, overload
 
@@ -19,18 +19,18 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Job(Generic[P, T]):
-    """Calling it calls the handler itself. Options left as None fall to the app's."""
+class Job:
+    """Options left as None fall to the app's."""
 
     def __init__(
         self,
-        handler: Callable[P, T],
+        handler: Callable[..., Any],
         attempts: int | None = None,
         backoff: Backoff | Duration | None = None,
         timeout: Duration | None = None,
         track: bool | None = None,
     ) -> None:
-        update_wrapper(self, handler)
+        update_wrapper(self, handler, updated=())  # type: ignore[arg-type]  # its subclass is callable
         self.name: str = getattr(handler, "__qualname__", repr(handler))
         self.handler = handler
         self.attempts = None if attempts is None else checked_attempts(attempts)
@@ -38,7 +38,7 @@ class Job(Generic[P, T]):
         self.timeout = checked_timeout(timeout)
         self.track = track
 
-        inner = inspect.unwrap(handler)
+        inner = _innermost(handler)
         if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
             raise InvalidInput(f"{self.name} is a generator, so calling it would run nothing")
         parameters = list(inspect.signature(handler).parameters.values())
@@ -50,9 +50,6 @@ class Job(Generic[P, T]):
         self.is_async = self.runs_on_loop or inspect.iscoroutinefunction(inner)
         self.model = self._model(parameters[0], getattr(inner, "__globals__", {}))
         self.types = self._types()
-
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self.handler(*args, **kwargs)
 
     def _model(self, parameter: inspect.Parameter, scope: dict[str, Any]) -> type[BaseModel]:
         # Only this annotation is resolved: the others may be imported for type checkers alone.
@@ -77,6 +74,23 @@ class Job(Generic[P, T]):
         return tuple(checked_name(name, f"{self.model.__name__}.type") for name in names)
 
 
+class CallableJob(Job, Generic[P, T]):
+    """What `@job` gives: calling it calls the handler itself."""
+
+    handler: Callable[P, T]
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.handler(*args, **kwargs)
+
+
+def _innermost(handler: Any) -> Any:
+    """The function behind any decorators, partials and callable objects."""
+    handler = inspect.unwrap(handler)
+    if isinstance(handler, partial):
+        return _innermost(handler.func)
+    return handler if inspect.isroutine(handler) or inspect.isclass(handler) else _innermost(type(handler).__call__)
+
+
 def checked_timeout(timeout: Duration | None) -> float | None:
     if timeout is None:
         return None
@@ -86,7 +100,7 @@ def checked_timeout(timeout: Duration | None) -> float | None:
 
 
 @overload
-def job(handler: Callable[P, T], /) -> Job[P, T]: ...
+def job(handler: Callable[P, T], /) -> CallableJob[P, T]: ...
 @overload
 def job(
     *,
@@ -94,7 +108,7 @@ def job(
     backoff: Backoff | Duration | None = None,
     timeout: Duration | None = None,
     track: bool | None = None,
-) -> Callable[[Callable[P, T]], Job[P, T]]: ...
+) -> Callable[[Callable[P, T]], CallableJob[P, T]]: ...
 def job(handler: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a handler a job. `async def` runs on the event loop, and `def` in a thread."""
-    return (lambda handler: Job(handler, **options)) if handler is None else Job(handler, **options)
+    return (lambda handler: CallableJob(handler, **options)) if handler is None else CallableJob(handler, **options)

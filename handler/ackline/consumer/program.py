@@ -23,7 +23,7 @@ class Terms(NamedTuple):
 
 
 class Route(NamedTuple):
-    job: Job[..., Any]
+    job: Job
     terms: Terms
 
 
@@ -48,7 +48,7 @@ class Program:
         return route.terms if route else self.defaults
 
 
-def routes_of(jobs: Iterable[Job[..., Any]], defaults: Terms) -> dict[str, Route]:
+def routes_of(jobs: Iterable[Job], defaults: Terms) -> dict[str, Route]:
     routes: dict[str, Route] = {}
     for job in jobs:
         if not isinstance(job, Job):

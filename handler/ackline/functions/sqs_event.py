@@ -1,6 +1,7 @@
 """Lambda's SQS event, and the answer to it."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from ackline.telemetry.logs import log
 
 def deliveries(event: Any, default_queue: str) -> list[Delivery]:
     """Raises for any other event: an empty answer would tell Lambda that all went well."""
+    sent_now = {"SentTimestamp": str(int(time.time() * 1000))}  # for an event made by hand
     try:
         records = event["Records"]
         queues = {arn: queue_name(arn or default_queue) for arn in {r.get("eventSourceARN") for r in records}}
@@ -24,7 +26,7 @@ def deliveries(event: Any, default_queue: str) -> list[Delivery]:
                 record["receiptHandle"],
                 record["body"],
                 _attributes(given) if (given := record.get("messageAttributes")) else {},
-                record.get("attributes") or {},
+                system if "SentTimestamp" in (system := record.get("attributes") or {}) else sent_now | system,
             )
             for record in records
         ]

@@ -1,8 +1,14 @@
 """Every error that Ackline raises on purpose."""
 
+from typing import Any
+
 
 class AcklineError(Exception):
     """The message names the cause and is fit to show without a traceback."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Errors leave a process pool by pickling, and some here take other arguments than their message."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class InvalidInput(AcklineError, ValueError):

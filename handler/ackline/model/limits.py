@@ -21,6 +21,7 @@ LOG_LINE_CHARS = 300
 NAME_CHARS = 200
 ATTEMPTS = 1_000
 LONGEST_WAIT = 366 * DAY
+LONGEST_ORDERED_LIFE = 12 * DAY  # a day less than a lane keeps a message
 
 # Every write of a row is billed by the KB, so past this size one S3 put is cheaper.
 INLINE_BYTES = 8 * KB

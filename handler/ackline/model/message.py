@@ -108,7 +108,7 @@ class Outgoing(NamedTuple):
     @property
     def size(self) -> int:
         extra = sum(len(name) + len("String") + size(value) for name, value in self.attributes.items())
-        return size(self.body) + extra
+        return size(self.body) + extra + (len("traceparentString") + size(self.trace) if self.trace else 0)
 
 
 def is_ordered(queue: str) -> bool:

@@ -13,6 +13,7 @@ from ackline.model.text import clip
 @dataclass(frozen=True, slots=True)
 class Succeeded:
     result: str | None = None
+    dropped: bool = False  # there was a result, and it could not be stored
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,6 +90,7 @@ class Row:
 
     progress: str | None = None
     result: str | None = None
+    result_dropped: bool = False
     log: tuple[str, ...] = ()
 
     @property

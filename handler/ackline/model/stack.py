@@ -31,7 +31,10 @@ class Stack:
     def named(cls, name: str | None, environ: Mapping[str, str]) -> Self:
         """The stack `name`, or `ACKLINE_STACK`, with the overrides in `environ`."""
         settings = {key: value.strip() for key, value in environ.items() if key.startswith("ACKLINE_")}
-        name = name or settings.get("ACKLINE_STACK")
+        own = settings.get("ACKLINE_STACK")
+        if name and own and name != own:  # the overrides describe another stack
+            settings = {"ACKLINE_SEARCH": settings.get("ACKLINE_SEARCH", "")}
+        name = name or own
         if not name:
             raise InvalidInput("no stack is named; set ACKLINE_STACK, or pass the stack's name (--stack)")
         if not _STACK.fullmatch(name):

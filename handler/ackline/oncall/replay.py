@@ -18,7 +18,7 @@ from ackline.model.row import Original, Row
 from ackline.model.text import digest, sendable, size
 from ackline.oncall.pacing import Progress, Report, work_through
 from ackline.oncall.selection import Selection, Target
-from ackline.producer.plan import AnyPayload, serialized
+from ackline.producer.serialise import AnyPayload, serialized
 from ackline.protocol import views
 from ackline.protocol.link import Link
 from ackline.rules import changes

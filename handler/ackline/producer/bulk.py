@@ -1,16 +1,18 @@
 """Dispatching a stream of jobs in constant memory."""
 
 import asyncio
+import inspect
 from collections import deque
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar, Unpack
+from typing import Any, NamedTuple, TypeVar, Unpack
 
 from pydantic import BaseModel
 
 from ackline.model.errors import AcklineError, InvalidInput, Refused
 from ackline.model.info import JobRef
-from ackline.producer.plan import AnyPayload, DispatchOptions
+from ackline.producer.plan import DispatchOptions, Plan
+from ackline.producer.serialise import AnyPayload
 
 E = TypeVar("E")
 
@@ -29,7 +31,7 @@ class Dispatch:
 
 
 Entry = AnyPayload | Dispatch
-Send = Callable[[AnyPayload, DispatchOptions], Awaitable[JobRef]]
+Planner = Callable[[AnyPayload, DispatchOptions], Plan]
 
 
 class Fate(NamedTuple):
@@ -65,6 +67,8 @@ class Fates:
     """Gives each fate to `each`. With no `each`, a failure must not go unseen, so it raises at the end."""
 
     def __init__(self, each: Callable[[Fate], object] | None) -> None:
+        if inspect.iscoroutinefunction(each):
+            raise InvalidInput("each must be a plain function: nothing would await it")
         self._each = each
         self._tally = Tally()
         self._failures: list[Fate] = []
@@ -101,32 +105,46 @@ def checked(entries: E) -> E:
 class Sender:
     """Turns one call's entries into fates. Start them in order."""
 
-    def __init__(self, send: Send, options: DispatchOptions) -> None:
+    def __init__(self, plan: Planner, send: Callable[[Plan], Awaitable[JobRef]], options: DispatchOptions) -> None:
+        self._plan = plan
         self._send = send
         self._options = options
         self._latest: dict[str, asyncio.Future[bool]] = {}  # whether each group's last entry was accepted
 
-    async def fate(self, position: int, entry: Entry) -> Fate:
+    def fate(self, position: int, entry: Entry) -> Coroutine[Any, Any, Fate]:
+        """The entry is read now, not when the result is awaited: its source may go on to change it."""
         if isinstance(entry, Dispatch):
             payload, options = entry.payload, self._options | entry.options
         else:
             payload, options = entry, self._options
+        plan: Plan | InvalidInput
         try:
-            send = self._send_in_turn if isinstance(options.get("group"), str) else self._send
-            return Fate(position, entry, await send(payload, options), None)
+            plan = self._plan(payload, options)
+        except InvalidInput as error:
+            plan = error
+        return self._fate(position, entry, plan, options.get("group"))
+
+    async def _fate(self, position: int, entry: Entry, plan: Plan | InvalidInput, group: object) -> Fate:
+        try:
+            ref = await (self._send_in_turn(plan, group) if isinstance(group, str) else self._send_now(plan))
         except AcklineError as error:
             return Fate(position, entry, None, error)
+        return Fate(position, entry, ref, None)
 
-    async def _send_in_turn(self, payload: AnyPayload, options: DispatchOptions) -> JobRef:
+    def _send_now(self, plan: Plan | InvalidInput) -> Awaitable[JobRef]:
+        if isinstance(plan, InvalidInput):
+            raise plan
+        return self._send(plan)
+
+    async def _send_in_turn(self, plan: Plan | InvalidInput, group: str) -> JobRef:
         """Nothing follows a failed entry in its group, so that sending the failures again keeps the order."""
-        group = options["group"] or ""
         earlier = self._latest.get(group)
         accepted = self._latest[group] = asyncio.get_running_loop().create_future()
         ref = None
         try:
             if earlier and not await asyncio.shield(earlier):
                 raise Refused(f"an earlier entry of group {group!r} was not accepted")
-            ref = await self._send(payload, options)
+            ref = await self._send_now(plan)
         finally:
             accepted.set_result(ref is not None)
         if self._latest[group] is accepted:
@@ -135,12 +153,9 @@ class Sender:
 
 
 async def dispatch_many(
-    send: Send,
-    entries: Iterable[Entry] | AsyncIterable[Entry],
-    each: Callable[[Fate], object] | None,
-    options: DispatchOptions,
+    sender: Sender, entries: Iterable[Entry] | AsyncIterable[Entry], each: Callable[[Fate], object] | None
 ) -> Tally:
-    fates, sender = Fates(each), Sender(send, options)
+    fates = Fates(each)
     window: deque[asyncio.Task[Fate]] = deque()
     position = 0
     try:

@@ -20,7 +20,8 @@ from ackline.model.message import Stamp, is_ordered, stamped
 from ackline.model.row import Original, Row
 from ackline.model.text import digest, size
 from ackline.ports import Ports
-from ackline.producer.plan import AnyPayload, DispatchOptions, Plan, fits_message, plan
+from ackline.producer.plan import DispatchOptions, Plan, fits_message, plan
+from ackline.producer.serialise import AnyPayload
 from ackline.protocol.link import Link
 from ackline.protocol.patience import persist
 from ackline.protocol.records import Kept, Place, Records

@@ -5,24 +5,19 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypedDict
 
-from pydantic import BaseModel, ValidationError
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import to_json
 
 from ackline.model import limits
 from ackline.model.backoff import Backoff, as_backoff
 from ackline.model.duration import Duration, seconds, timestamp
 from ackline.model.errors import InvalidInput
 from ackline.model.message import Options, is_ordered
-from ackline.model.outcome import Doomed
 from ackline.model.stack import Stack, checked_lane
-from ackline.model.text import checked_name, sendable, size
-from ackline.rules import bodies
-
-AnyPayload = BaseModel | Mapping[str, Any]
+from ackline.model.text import checked_name, size
+from ackline.producer.serialise import AnyPayload, serialized
 
 _PRIORITIES = ("high", "default", "low")
 _GROUP = re.compile(r"[!-~]{1,128}")  # what SQS allows in MessageGroupId
-_MASK = '"**********"'
 
 
 class DispatchOptions(TypedDict, total=False):
@@ -76,39 +71,6 @@ def plan(payload: AnyPayload, given: DispatchOptions, stack: Stack, now: float) 
 
 def fits_message(body: str) -> bool:
     return size(body) <= limits.MESSAGE_BYTES - 16 * limits.KB  # the rest is room for the stamp
-
-
-def serialized(payload: AnyPayload) -> tuple[str, str]:
-    """The payload's type and JSON, refused here if the consumer would have to dead-letter it."""
-    try:
-        if isinstance(payload, BaseModel):
-            body = payload.model_dump_json(by_alias=True, round_trip=True)
-            if _MASK in body and _is_masked(payload, body):
-                raise InvalidInput("a payload can't hold a Secret field: it would arrive as asterisks")
-        elif isinstance(payload, Mapping):
-            body = to_json(dict(payload)).decode()
-        else:
-            raise InvalidInput(f"a payload is a pydantic model or a dict, not {type(payload).__name__}")
-    except (PydanticSerializationError, UnicodeError) as error:
-        raise InvalidInput(f"the payload can't be written as JSON: {error}") from None
-    if (length := size(body)) > limits.BODY_BYTES:
-        raise InvalidInput(
-            f"the payload is {length:,} bytes, and the limit is {limits.BODY_BYTES // limits.MB} MB;"
-            " store the data as an artifact and send its key"
-        )
-    content = bodies.read(body)
-    if isinstance(content, bodies.Payload):
-        return content.type, sendable(body)
-    if isinstance(content, Doomed) and "nested" in content.error.message:
-        raise InvalidInput(content.error.message)
-    raise InvalidInput(f'the payload needs a "type": text of 1 to {limits.NAME_CHARS} printable characters')
-
-
-def _is_masked(payload: BaseModel, body: str) -> bool:
-    try:
-        return type(payload).model_validate_json(body) != payload
-    except ValidationError:
-        return True
 
 
 def _refuse_contradictions(chosen: Mapping[str, Any]) -> None:

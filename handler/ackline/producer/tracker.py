@@ -33,6 +33,8 @@ async def wait(link: Link, job: str | JobRef, timeout: float | None) -> Any:
     info = views.info(row, link.stack)
     if row.state != "succeeded":
         raise JobFailed(info)
+    if row.result_dropped:
+        raise NotFound(f"job {id} succeeded, but its result could not be stored; its log says why")
     return info.result
 
 

@@ -1,6 +1,7 @@
 """Users' files in the stack's bucket."""
 
 from collections.abc import AsyncIterator
+from io import TextIOBase
 from typing import IO, NamedTuple
 
 from ackline.model.errors import InvalidInput, NotFound
@@ -35,9 +36,11 @@ class Artifacts:
 
         Raises `Conflict` if `if_absent` finds an object, or the object's ETag is not `if_match`.
         """
-        if if_absent and if_match:
-            raise InvalidInput("if_absent and if_match can't both hold; give one")
+        if if_match == "" or (if_absent and if_match):
+            raise InvalidInput("if_match is an ETag, and can't be combined with if_absent")
         body = data.encode() if isinstance(data, str) else data
+        if not isinstance(body, bytes | bytearray) and (isinstance(body, TextIOBase) or not hasattr(body, "seek")):
+            raise InvalidInput(f'an artifact is bytes, text or a file opened with "rb", not {type(data).__name__}')
         return await self._store.put(
             _checked(key), body, content_type=content_type, if_absent=if_absent, if_match=if_match
         )

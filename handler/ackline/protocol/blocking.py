@@ -1,8 +1,11 @@
 """Blocking faces on async methods, for threads other than the event loop's."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
+from ackline.model.errors import InvalidInput
 from ackline.protocol.artifacts import Artifacts
 
 P = ParamSpec("P")
@@ -23,6 +26,20 @@ def blocking(
 
     call.__name__, call.__doc__ = method.__name__, method.__doc__
     return call
+
+
+def hand_to(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> Future[T]:
+    if running_loop() is loop:
+        work.close()
+        raise InvalidInput("a blocking call here would wait for its own event loop; await ctx's or Client's method")
+    return asyncio.run_coroutine_threadsafe(work, loop)
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
 class SyncArtifacts:

@@ -25,15 +25,19 @@ class Pauses:
         self._now = ports.now
         self._records = Records(ports, "pauses", PauseList)
         self._checked = -math.inf
+        self._known = False
 
     async def refresh(self, timeout: float = 1) -> None:
-        """Keep `active` within a few seconds of the ledger. With the ledger down, it stays as it was."""
+        """Keep `active` within a few seconds of the ledger. With the ledger down, it stays as it was.
+
+        The first read gets longer, since it also opens the connection and there is nothing to fall back on.
+        """
         if abs(self._now() - self._checked) < FRESH_FOR:
             return
         self._checked = self._now()
         with suppress(AcklineError, TimeoutError):
-            async with asyncio.timeout(timeout):
-                self.active = frozenset((await self.read()).active)
+            async with asyncio.timeout(timeout if self._known else timeout * 5):
+                self.active, self._known = frozenset((await self.read()).active), True
 
     async def read(self) -> PauseList:
         return (await self._records.read(_NAME)).value or PauseList({}, {})

@@ -6,17 +6,18 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, assert_never
 
 from ackline.model import limits
-from ackline.model.duration import iso
+from ackline.model.duration import describe, iso
 from ackline.model.message import Delivery, is_ordered
 from ackline.model.outcome import ACK, Doomed, Failed, Outcome, Refunded, Release, Succeeded, Verdict
 from ackline.model.row import Failure, Row
-from ackline.model.stack import Stack
+from ackline.model.stack import ORDERED_MAX_RECEIVES, Stack
 from ackline.rules.arrival import Arrival, first_row
 from ackline.rules.changes import charge, die, finish, park, refund, revive, unpark
 
 # Visibility counts from the receive, and asking for more than remains is an error.
 LONGEST_RELEASE = limits.SQS_VISIBILITY - limits.HOUR
 PAUSED_LANE_WAIT = 30
+_ORDERED_STRETCH = 15
 
 _CRASH = Failure("Crash", "the process died or froze while this job was running alone")
 
@@ -93,8 +94,9 @@ def settle(row: Row, turn: Turn, outcome: Outcome, now: float) -> Row:
     """End the attempt that holds the row's lease."""
     row = replace(row, max_attempts=turn.policy.max_attempts(row))
     match outcome:
-        case Succeeded(result):
-            return replace(finish(row, "succeeded", now, turn.policy.keep_finished), result=result, error=None)
+        case Succeeded(result, dropped):
+            row = finish(row, "succeeded", now, turn.policy.keep_finished)
+            return replace(row, result=result, result_dropped=dropped, error=None)
         case Doomed("rejected", error):
             return die(charge(row, error, now), "rejected", error, now)
         case Doomed(reason, error):
@@ -110,6 +112,8 @@ def settle(row: Row, turn: Turn, outcome: Outcome, now: float) -> Row:
             row = replace(refund(row), state="scheduled" if wait else "queued", owed=owed, suspect=suspect)
         case _:
             assert_never(outcome)
+    if is_ordered(row.queue):
+        return _wait_in_place(row, turn.arrival.delivery, now, wait)
     return _wait(replace(row, not_before=now + min(wait, limits.LONGEST_WAIT)), turn, now)
 
 
@@ -203,6 +207,18 @@ def _wait(row: Row, turn: Turn, now: float) -> Row:
     """A short wait is left to the message's visibility. An ordered job must hold its place in the queue."""
     long = (row.not_before or 0) - now > limits.SQS_DELAY and not is_ordered(row.queue)
     return park(row, turn.spare_token) if long or turn.policy.worn(turn.arrival.delivery) else row
+
+
+def _wait_in_place(row: Row, delivery: Delivery, now: float, wait: float) -> Row:
+    """An ordered job can't park, so it must end before SQS deletes or redrives it and its followers.
+
+    Past half of its receives, each wait is longer than the last, so that time runs out before they do.
+    """
+    due = now + max(wait, (delivery.receives - ORDERED_MAX_RECEIVES / 2) * _ORDERED_STRETCH)
+    if due <= delivery.sent_at + limits.LONGEST_ORDERED_LIFE:
+        return replace(row, not_before=due)
+    message = f"an ordered job can't wait until more than {describe(limits.LONGEST_ORDERED_LIFE)} after it was sent"
+    return die(row, "expired", Failure("Expired", message), now)
 
 
 def _release(wait: float) -> Release:

@@ -27,7 +27,8 @@ from ackline.model.message import Attributes
 from ackline.model.outcome import ACK
 from ackline.model.row import Reason
 from ackline.model.stack import LANES, Stack, checked_lane
-from ackline.producer.plan import AnyPayload, DispatchOptions
+from ackline.producer.plan import DispatchOptions
+from ackline.producer.serialise import AnyPayload
 from ackline.protocol import views
 from ackline.protocol.blobs import RESERVED_PREFIX
 from ackline.protocol.rows import PARKED

@@ -12,7 +12,8 @@ from ackline.model.duration import Duration, describe, seconds
 from ackline.model.errors import InvalidInput
 from ackline.model.stack import Stack
 from ackline.model.text import checked_name
-from ackline.producer.plan import AnyPayload, DispatchOptions, plan
+from ackline.producer.plan import DispatchOptions, plan
+from ackline.producer.serialise import AnyPayload
 
 _SET_BY_SLOT = {"delay", "at", "job_id", "dedupe_key", "dedupe_for", "track"}
 _NAME_CHARS = limits.NAME_CHARS - len("@2027-01-02T03:00:00Z")

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext
+from functools import partial
 from typing import NoReturn
 
 from ackline.model.errors import InvalidInput
@@ -55,7 +56,9 @@ def _stop_on_signals(worker: Worker, loop: asyncio.AbstractEventLoop) -> None:
         loop.call_soon_threadsafe(worker.stop)
 
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, handle)
+        usual = signal.signal(number, handle)
+        if hasattr(os, "register_at_fork"):  # or multiprocessing could never terminate a handler's children
+            os.register_at_fork(after_in_child=partial(signal.signal, number, usual))
 
 
 def _end_if_frozen(worker: Worker, loop: asyncio.AbstractEventLoop) -> None:

@@ -1,6 +1,7 @@
 """The store on S3."""
 
 import asyncio
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import IO, Any
@@ -12,6 +13,7 @@ from ackline.model.stack import Stack
 from ackline.ports.store import Download
 
 _RACES = 5
+_WRITE = "ackline-write"
 
 
 class S3Store:
@@ -40,7 +42,10 @@ class S3Store:
         if_match: str | None = None,
     ) -> str:
         given = {"ContentType": content_type, "IfNoneMatch": "*" if if_absent else None, "IfMatch": if_match}
-        params = {name: value for name, value in given.items() if value}
+        params: dict[str, Any] = {name: value for name, value in given.items() if value}
+        mark = {_WRITE: uuid.uuid4().hex}
+        if if_absent or if_match:
+            params["Metadata"] = mark
         for race in range(_RACES):
             if not isinstance(data, bytes | bytearray):
                 data.seek(0)
@@ -48,11 +53,24 @@ class S3Store:
                 return str((await self._call("put_object", Key=key, Body=data, **params))["ETag"])
             except ServiceRefusal as refusal:
                 if refusal.code in ("PreconditionFailed", "NoSuchKey"):
+                    # A repeat, after a reply was lost, fails its own condition. Only the SDK's tries can be repeats.
+                    if "RetryAttempts" in refusal.reply["ResponseMetadata"] and (
+                        etag := await self._if_ours(key, mark)
+                    ):
+                        return etag
                     raise Conflict(f"{key} {'already exists' if if_absent else 'has changed'}") from None
                 if refusal.code != "ConditionalRequestConflict":
                     raise
             await asyncio.sleep(0.05 * race)  # another conditional write was under way, and S3 says to retry
         raise Unavailable(f"s3 put_object: other writers kept racing for {key}")
+
+    async def _if_ours(self, key: str, mark: dict[str, str]) -> str | None:
+        try:
+            reply = await self._call("get_object", Key=key)
+        except ServiceRefusal:
+            return None
+        reply["Body"].close()
+        return reply["ETag"] if reply.get("Metadata") == mark else None
 
     @asynccontextmanager
     async def open(self, key: str, *, bucket: str | None = None) -> AsyncIterator[Download]:
