@@ -125,6 +125,8 @@ resource "aws_scheduler_schedule" "tick" {
 }
 
 resource "aws_lambda_function_event_invoke_config" "tick" {
+  depends_on = [aws_lambda_function_recursion_config.this] # Lambda may refuse two changes to a function at once
+
   function_name                = aws_lambda_function.this["consumer"].function_name
   maximum_retry_attempts       = 0
   maximum_event_age_in_seconds = 60

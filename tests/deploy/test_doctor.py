@@ -1,5 +1,6 @@
 import io
 import json
+import sys
 import time
 import zipfile
 from functools import cache
@@ -9,7 +10,7 @@ import pytest
 from pydantic import BaseModel
 from typer.testing import CliRunner
 
-from ackline import App, Refused, job
+from ackline import App, InvalidInput, Refused, job
 from ackline.adapters.aws.inspection import AwsInspector
 from ackline.adapters.aws.session import Session
 from ackline.adapters.connect import connect
@@ -198,6 +199,30 @@ def test_the_command_fails_on_errors_and_not_on_warnings(live):
 
     assert (warned.exit_code, failed.exit_code) == (0, 1)
     assert "warning: tick: it has never run" in warned.stdout
-    assert "no errors" in warned.stdout
+    assert "0 errors" in warned.stdout
     report = json.loads(failed.stdout)
     assert (report["ok"], report["findings"][0]["resource"]) == (False, f"{live.name}-backstop")
+
+
+@pytest.mark.parametrize(("seconds_ago", "expected"), [(90, [("warning consumer", "3 of its invocations")]), (900, [])])
+async def test_a_consumer_that_has_lately_failed_is_named(patient, seconds_ago, expected):
+    datum = {"MetricName": "Errors", "Dimensions": [{"Name": "FunctionName", "Value": patient.function}], "Value": 3}
+    client("cloudwatch", patient.live.endpoint).put_metric_data(
+        Namespace="AWS/Lambda", MetricData=[datum | {"Timestamp": time.time() - seconds_ago}]
+    )
+
+    assert_named(await patient.examine(), *expected)
+
+
+@pytest.mark.parametrize(("app", "why"), [("jobs.app:app", "no jobs folder"), ("broken:app", "KeyError: 'CDN'")])
+def test_the_command_goes_on_without_an_app_that_it_cannot_import(live, tmp_path, monkeypatch, app, why):
+    (tmp_path / "broken.py").write_text("{}['CDN']")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+    report = json.loads(CliRunner().invoke(root, ["doctor", "--app", app, "--json"]).stdout)
+
+    problems = {finding["resource"]: finding["problem"] for finding in report["findings"]}
+    assert why in problems[app]
+    assert "tick" in problems
+    assert isinstance(CliRunner().invoke(root, ["doctor", "--app", "mistyped:app"]).exception, InvalidInput)

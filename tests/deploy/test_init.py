@@ -5,7 +5,7 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from ackline import InvalidInput
-from ackline.deploy.scaffold import write_project
+from ackline.deploy.scaffold import copy_job, write_project
 from tests.deploy.tools import ROOT, copy_project, run
 
 
@@ -24,7 +24,21 @@ def test_a_new_project_passes_its_own_tests(tmp_path):
 
     assert "2 passed" in run(sys.executable, "-m", "pytest", "-q", cwd=tmp_path / "my jobs")
     assert (tmp_path / "my jobs/template.yaml").read_bytes() == (ROOT / "template.yaml").read_bytes()
+    assert (tmp_path / "my jobs/docs/on-call.md").exists()  # which the alarms cite
     assert not (tmp_path / "my jobs/jobs/catalog").exists()
+
+
+def test_a_project_can_take_the_notifications_job(tmp_path):
+    with pytest.raises(InvalidInput, match=r"no jobs/app\.py"):
+        copy_job("notifications", tmp_path)
+    write_project(tmp_path)
+
+    run(sys.executable, "-m", "ackline", "add", "notifications", cwd=tmp_path)
+
+    where = run(sys.executable, "-c", "import jobs.notifications as n; n.deliver; print(n.__file__)", cwd=tmp_path)
+    assert where.startswith(str(tmp_path))
+    with pytest.raises(InvalidInput, match="already has jobs/notifications"):
+        copy_job("notifications", tmp_path)
 
 
 def test_its_wheel_has_what_a_built_one_has_and_neither_has_state(tmp_path):

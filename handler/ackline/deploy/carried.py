@@ -5,6 +5,7 @@ from pathlib import Path
 # Named by kind, so that state, variables and plans left in infra/ never travel.
 _PATTERNS = (
     "template.yaml",
+    "docs/on-call.md",  # the alarms cite it
     "requirements/lambda.txt",
     "infra/Makefile",
     "infra/*.tf",

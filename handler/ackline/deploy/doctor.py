@@ -1,7 +1,6 @@
 """Examining a live stack. It only reads."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -23,10 +22,11 @@ from ackline.protocol.pulse import LAST, pulses
 from ackline.protocol.workers import live_workers
 
 _SILENCE = 10 * limits.MINUTE
+_LATELY = 5 * limits.MINUTE
 
 
-async def examine(stack: Stack, program: Program) -> list[Finding]:
-    """Errors first. Raises if the stack isn't there, or can't be read."""
+async def examine(stack: Stack, program: Program | None) -> list[Finding]:
+    """Errors first. Raises if the stack isn't there, or can't be read. Only the jobs' timeouts need `program`."""
     session = Session()
     try:
         link = Link(connect(stack, session))
@@ -43,13 +43,15 @@ class _Examination:
         self._found: list[Finding] = []
         self._unchecked: list[str] = []
 
-    async def run(self, program: Program) -> list[Finding]:
+    async def run(self, program: Program | None) -> list[Finding]:
         await self._tick()  # first, for the ledger's clear error where there is no such stack
         await self._bucket()
         has_workers = await self._ledger() and bool(await live_workers(self._link))
         lanes = await self._queues(has_workers)
-        await self._loops(lanes)
-        self._found += checks.of_timeouts(program, lanes, has_workers=has_workers)
+        for function in sorted({poller.function.name for lane in lanes for poller in lane.pollers}):
+            await self._function(function)
+        if program:
+            self._found += checks.of_timeouts(program, lanes, has_workers=has_workers)
         fix = "run this with the stack's on-call policy"
         return self._found + [warning(self._link.stack.name, note, fix) for note in self._unchecked]
 
@@ -115,8 +117,10 @@ class _Examination:
             self._found += checks.of_polling(queue, stack, has_workers=has_workers)
         return lanes
 
-    async def _loops(self, lanes: Sequence[QueueSettings]) -> None:
-        for name in sorted({poller.function.name for lane in lanes for poller in lane.pollers}):
-            if await optional(self._inspector.stops_loops(name), False, f"RecursiveLoop of {name}", self._unchecked):
-                problem = "Lambda's loop detection will refuse a job about 16 dispatches down a chain"
-                self._found.append(warning(name, problem, "set RecursiveLoop to Allow"))
+    async def _function(self, name: str) -> None:
+        if failed := await optional(self._inspector.failures(name, _LATELY), 0, f"Errors of {name}", self._unchecked):
+            problem = f"{failed:,} of its invocations failed as a whole in the last {describe(_LATELY)}"
+            self._found.append(warning(name, problem, f"read /aws/lambda/{name}, and roll back a recent deploy"))
+        if await optional(self._inspector.stops_loops(name), False, f"RecursiveLoop of {name}", self._unchecked):
+            problem = "Lambda's loop detection will refuse a job about 16 dispatches down a chain"
+            self._found.append(warning(name, problem, "set RecursiveLoop to Allow"))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ackline.adapters.aws.control import AwsControl
+from ackline.model.duration import moment
 from ackline.model.stack import queue_name
 
 
@@ -52,6 +53,21 @@ class AwsInspector(AwsControl):
     async def stops_loops(self, function: str) -> bool:
         reply = await self._call("lambda", "get_function_recursion_config", FunctionName=function)
         return bool(reply.get("RecursiveLoop") != "Allow")
+
+    async def failures(self, function: str, window: float) -> int:
+        """Invocations that failed as a whole, in the last `window` seconds."""
+        now = self._ports.now()
+        dimensions = [{"Name": "FunctionName", "Value": function}]
+        metric = {"Namespace": "AWS/Lambda", "MetricName": "Errors", "Dimensions": dimensions}
+        results = await self._all(
+            "cloudwatch",
+            "get_metric_data",
+            "MetricDataResults",
+            MetricDataQueries=[{"Id": "errors", "MetricStat": {"Metric": metric, "Period": 60, "Stat": "Sum"}}],
+            StartTime=moment(now - window),
+            EndTime=moment(now),
+        )
+        return round(sum(value for result in results for value in result.get("Values", ())))
 
     async def indexes(self) -> list[str]:
         reply = await self._call("dynamodb", "describe_table", TableName=self._ports.stack.table)
