@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 from collections import deque
+from contextlib import nullcontext
 
 import pytest
 from aiohttp import web
@@ -11,7 +12,7 @@ from aiohttp.test_utils import RawTestServer
 
 from ackline.adapters.aws.session import Session
 from ackline.adapters.connect import connect
-from ackline.model.errors import Refused, Unavailable
+from ackline.model.errors import Conflict, Refused, Unavailable
 from ackline.model.message import Outgoing
 from ackline.model.stack import Stack
 from ackline.ports.ledger import Item
@@ -185,6 +186,22 @@ async def test_a_conditional_put_that_meets_another_is_repeated_whole(server, so
     server.replies.append(web.Response(headers={"ETag": '"new"'}))
     assert await server.ports.store.put("pointer", source(b"data"), if_absent=True) == '"new"'
     assert [body for _, body in server.requests] == [b"data"] * 3
+
+
+@pytest.mark.parametrize("ours", [True, False])
+async def test_a_conditional_put_whose_reply_was_lost_knows_its_own_object(server, ours):
+    stored = {}
+
+    async def store_and_hang_up(request):
+        stored["x-amz-meta-ackline-write"] = request.headers["x-amz-meta-ackline-write"] if ours else "another"
+        return await hang_up(request)
+
+    async def give_object(request):
+        return web.Response(body=b"data", headers={"ETag": '"new"', **stored})
+
+    server.replies += [store_and_hang_up, s3_error("PreconditionFailed", 412), give_object]
+    with nullcontext() if ours else pytest.raises(Conflict):
+        assert await server.ports.store.put("pointer", b"data", if_absent=True) == '"new"'
 
 
 async def test_a_race_that_never_ends_is_a_passing_failure_and_not_a_conflict(server):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -24,7 +25,7 @@ def test_a_hung_job_dies_alone_after_three_timeouts():
 def test_a_high_receive_count_is_not_an_attempt():
     with Rig() as rig:
         rig.put("late")
-        assert rig.deliver([rig.take()[0]._replace(receives=4)]) == []
+        assert rig.deliver([replace(rig.take()[0], receives=4)]) == []
     assert rig.runs["late"] == [1]
 
 
@@ -32,8 +33,8 @@ def test_two_copies_at_once_and_one_after_success_run_once():
     with Rig() as rig:
         rig.put("once", "sleep 0.05")
         [delivery] = rig.take()
-        assert rig.deliver([delivery, delivery._replace(message_id="copy")]) == ["copy"]
-        assert rig.deliver([delivery._replace(message_id="copy", receives=2)]) == []
+        assert rig.deliver([delivery, replace(delivery, message_id="copy")]) == ["copy"]
+        assert rig.deliver([replace(delivery, message_id="copy", receives=2)]) == []
     assert rig.runs["once"] == [1]
 
 
@@ -151,7 +152,7 @@ def test_what_native_redrive_gives_up_on_becomes_an_envelope():
     with Rig() as rig:
         done, stuck = rig.put("done", priority="low"), rig.put("stuck", priority="low")
         first, _ = rig.take("low")
-        rig.deliver([first._replace(receipt="lost")])
+        rig.deliver([replace(first, receipt="lost")])
         for _ in range(31):
             rig.skip(400)
             rig.take("low")

@@ -55,7 +55,7 @@ class UnrulyQueues(MemoryQueues):
                 message.visible_at = self._now() + world.random.uniform(0, 5)
                 self.wasted[message_id(message.id)] += 1
                 world.note("sqs", f"{message.id} will reappear while it is in flight")
-        return [delivery._replace(message_id=message_id(delivery.message_id)) for delivery in found]
+        return [replace(delivery, message_id=message_id(delivery.message_id)) for delivery in found]
 
     def take_unless_spoilt(self, queue, limit, visibility):
         """A batch, unless it goes to something that can't run it."""

@@ -1,6 +1,7 @@
 """The app that the tests' worker processes run. Each job leaves marks in the folder that its payload names."""
 
 import asyncio
+import multiprocessing
 import os
 import signal
 import time
@@ -16,7 +17,7 @@ class Task(BaseModel):
     type: Literal["task", "task.thread", "task.stuck"] = "task"
     folder: Path
     name: str
-    act: Literal["return", "wait", "kill", "freeze"] = "return"
+    act: Literal["return", "wait", "kill", "freeze", "fork"] = "return"
 
     def mark(self, ctx):
         with (self.folder / self.name).open("a") as marks:
@@ -53,6 +54,13 @@ async def on_loop(task: OnLoop, ctx):
 @job(attempts=1)
 def in_thread(task: InThread, ctx):
     task.mark(ctx)
+    if task.act == "fork":
+        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(30,))
+        child.start()
+        time.sleep(0.2)
+        child.terminate()
+        child.join()
+        assert child.exitcode == -signal.SIGTERM
     while task.held:
         time.sleep(0.02)
 

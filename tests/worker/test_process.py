@@ -82,6 +82,13 @@ def test_sigterm_stops_fetching_lets_the_job_finish_and_fails_the_health_check(s
     assert all(json.loads(line) for line in worker.said().splitlines())
 
 
+def test_a_handler_can_terminate_a_child_that_it_forked(site):
+    site.put("forks", "fork", "task.thread")
+    site.start()
+    until(lambda: site.state("forks") in ("succeeded", "dead"))
+    assert site.state("forks") == "succeeded"
+
+
 def test_past_the_drain_timeout_jobs_go_back_uncharged_and_a_thread_does_not_keep_the_process(site):
     site.put("coroutine", "wait")
     site.put("thread", "wait", "task.thread")

@@ -65,14 +65,18 @@ class Attempt:
         if self._alarm and not self._alarm.done():
             self._alarm.set_result(None)
 
-    async def run(self, route: Route, payload: Payload, attributes: Attributes, *, first_wave: bool) -> Outcome:
+    async def run(
+        self, route: Route, payload: Payload, attributes: Attributes, now: float, *, first_wave: bool
+    ) -> Outcome:
         shift, own = self.shift, route.terms.timeout
+        left = shift.deadline - now
         # A slow ledger or a blocked loop can use up the time that the first wave is charged for.
-        first_wave = first_wave and shift.remaining() >= shift.length / 2
-        if self.abandoned or not shift.fits(None if first_wave else own):
+        first_wave = first_wave and left >= shift.length / 2
+        if self.abandoned or left <= (0 if first_wave else own or 0):
             return Refunded(owed=True, suspect=self._suspect)
-        timeout = shift.timeout(own)
-        self.route, self.attributes, self.ends_at = route, attributes, shift.loop.time() + timeout
+        timeout = own or shift.default_timeout
+        timeout = timeout if timeout < left else left
+        self.route, self.attributes, self.ends_at = route, attributes, now + timeout
         task = _start(self._handle(payload), shift.loop)
         if task.done():
             return self._outcome(task)

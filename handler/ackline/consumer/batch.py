@@ -117,25 +117,22 @@ class Batch:
 
     async def _follow(self, chain: Chain, *, first_wave: bool, alone: bool) -> None:
         """Run the chain to its end, or up to a suspect, which is left at its head."""
+        consumer, shift = self._consumer, self.shift
         while chain:
-            verdict = await self._process(chain[0], first_wave, alone)
+            arrival, seen = self._arrivals[chain[0]], self._seen.pop(chain[0], None)
+            try:
+                verdict = await consumer.process(arrival, shift, first_wave=first_wave, alone=alone, seen=seen)
+            except Exception:
+                log.exception("The message stays in its queue", extra={"action": "fault", "job_id": arrival.id})
+                verdict = outage_release(arrival.delivery)
             if verdict is None:
                 return
-            position, first_wave = chain.pop(0), False
-            verdict = self._verdicts[position] = self.shift.guarded(self._arrivals[position].delivery, verdict)
+            if shift.strays:
+                verdict = shift.guarded(arrival.delivery, verdict)
+            self._verdicts[chain.pop(0)], first_wave = verdict, False
             if chain and isinstance(verdict, Release):  # followers go back with a job that is not done
                 self._verdicts.update(dict.fromkeys(chain, verdict))
                 chain.clear()
-
-    async def _process(self, position: int, first_wave: bool, alone: bool) -> Verdict | None:
-        consumer, arrival, seen = self._consumer, self._arrivals[position], self._seen.pop(position, None)
-        try:
-            if self.shift.ending.done():
-                return await consumer.leases.defer(arrival, seen)
-            return await consumer.process(arrival, self.shift, first_wave=first_wave, alone=alone, seen=seen)
-        except Exception:
-            log.exception("The message stays in its queue", extra={"action": "fault", "job_id": arrival.id})
-            return outage_release(arrival.delivery)
 
     def _end_if_stuck(self) -> None:
         """When only strays are left, waiting longer would run up the bill for nothing."""

@@ -42,41 +42,25 @@ class Consumer:
         """None means that the job is a suspect: call again with `alone` when nothing else is running."""
         leases = self.leases
         terms = self._program.terms(seen.value.type if seen and seen.value else arrival.type)
-        if not shift.fits(None if first_wave else terms.timeout):
+        if shift.ending.done() or not shift.fits(None if first_wave else terms.timeout):
             return await leases.defer(arrival, seen)
-        claimed: Lease | Verdict | None
-        if self._skips_ledger(arrival, terms.track):
-            claimed = Lease(leases, arrival)
-        else:
-            claimed = await leases.claim(arrival, until=shift.lease_until(), alone=alone, seen=seen)
-            if not isinstance(claimed, Lease):
-                return claimed
+        lease = leases.untracked(arrival, terms.track) or await leases.claim(
+            arrival, until=shift.lease_until(), alone=alone, seen=seen
+        )
+        if not isinstance(lease, Lease):
+            return lease
 
-        attempt = Attempt(self.services, shift, claimed)
+        attempt = Attempt(self.services, shift, lease)
         shift.running.add(attempt)
         try:
-            return await self._run_and_settle(attempt, first_wave)
+            type, outcome = await self._run(attempt, first_wave)
+            fields = await attempt.noted.finish() if attempt.noted else {}
+            fields["type"] = type
+            verdict = await lease.settle(outcome, fields)
         finally:
             shift.running.discard(attempt)
             if attempt.noted:
                 attempt.noted.close()
-
-    def _skips_ledger(self, arrival: Arrival, tracked_by_default: bool) -> bool:
-        policy, paused = self.leases.policy, self._link.pauses.active
-        return rules.skips_ledger(arrival, tracked_by_default, policy, self._link.now()) and not (
-            paused and policy.pause_of(arrival.type, arrival.delivery.queue, paused)
-        )
-
-    async def _run_and_settle(self, attempt: Attempt, first_wave: bool) -> Verdict:
-        lease, shift, extras = attempt.lease, attempt.shift, self.services.extras
-        type, outcome = await self._run(attempt, first_wave)
-        fields: dict[str, object] = {"type": type}
-        if notes := attempt.noted:
-            notes.close()
-            fields |= notes.fields()
-            if notes.entries:
-                await extras.index(notes.entries, lease.row, shift)
-        verdict = await lease.settle(outcome, fields)
         self._report(lease, type, outcome, shift)
         return verdict
 
@@ -85,7 +69,8 @@ class Consumer:
         content: Content | Refunded
         content, attributes = lease.arrival.content, lease.arrival.attributes
         if opening.is_elsewhere(lease.arrival):
-            content, attributes = await opening.fetch(lease, self.leases, self._program, shift.timeout(None))
+            timeout = min(shift.default_timeout, shift.remaining())
+            content, attributes = await opening.fetch(lease, self.leases, self._program, timeout)
         if not isinstance(content, Payload):
             assert not isinstance(content, Pointer)
             return lease.row.type, content
@@ -94,19 +79,10 @@ class Consumer:
 
         if self.services.extras.watching:
             self.services.extras.started(replace(lease.row, type=content.type), shift)
-        began, in_queue = shift.loop.time(), self._time_in_queue(lease)
-        outcome = await attempt.run(route, content, attributes, first_wave=first_wave)
-        self.services.metrics.time(content.type, shift.loop.time() - began, in_queue)
+        began = shift.loop.time()
+        outcome = await attempt.run(route, content, attributes, began, first_wave=first_wave)
+        self.services.metrics.time(content.type, shift.loop.time() - began, lease.time_in_queue())
         return content.type, outcome
-
-    def _time_in_queue(self, lease: Lease) -> float | None:
-        if lease.attempt > 1:
-            return None
-        ready = lease.arrival.delivery.sent_at
-        if options := lease.stored.options if lease.stored else lease.arrival.stamp.get("options"):
-            ready = max(ready, options.get("due", 0))
-        waited = self._link.now() - ready
-        return waited if waited > 0 else 0
 
     def _unknown(self, content: Payload, row: Row) -> Outcome:
         grace = row.options.get("due", row.created_at) + self._program.unknown_grace - self._link.now()

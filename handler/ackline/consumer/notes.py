@@ -53,6 +53,13 @@ class Notes:
     def fields(self) -> dict[str, Any]:
         return {"log": tuple(self._lines)} | ({"progress": self._progress} if self._progress else {})
 
+    async def finish(self) -> dict[str, Any]:
+        """Write the search entries, and give the fields for the row."""
+        self.close()
+        if self.entries:
+            await self._services.extras.index(self.entries, self._lease.row, self._shift)
+        return self.fields()
+
     def close(self) -> None:
         self._closed = True
         if self._timer:

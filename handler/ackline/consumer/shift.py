@@ -10,7 +10,7 @@ from ackline.model.message import Delivery, is_ordered
 from ackline.model.outcome import Release, Verdict
 from ackline.protocol.leases import Lease
 
-DEFAULT_TIMEOUT = 15 * limits.MINUTE
+WORKER_TIMEOUT = 15 * limits.MINUTE
 
 
 class Running(Protocol):
@@ -28,6 +28,7 @@ class Shift:
         self.lease_until = lease_until
         self.deadline = deadline  # no handler runs past it
         self.length = self.remaining()
+        self.default_timeout = WORKER_TIMEOUT if deadline == math.inf else self.length
         self.reserve = reserve  # the time after the deadline that is kept for settling
         self.running: set[Running] = set()
         self.strays: set[asyncio.Future[Any]] = set()  # handlers that were told to stop, and have not
@@ -37,13 +38,6 @@ class Shift:
 
     def remaining(self) -> float:
         return self.deadline - self.loop.time()
-
-    def timeout(self, own: float | None) -> float:
-        """How long a job that starts now may run."""
-        if self.deadline == math.inf:
-            return own or DEFAULT_TIMEOUT
-        left = self.deadline - self.loop.time()
-        return own if own and own < left else left
 
     def fits(self, own: float | None) -> bool:
         return self.deadline - self.loop.time() > (own or 0)

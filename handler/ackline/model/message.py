@@ -1,6 +1,7 @@
 """Messages on their way to and from a queue, and the one attribute that Ackline adds to its own."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple, NotRequired
 
 from pydantic import Field
@@ -56,7 +57,8 @@ class Stamp(TypedDict, total=False):
     revives: Revival
 
 
-class Delivery(NamedTuple):
+@dataclass(slots=True)  # never changed; one is made for every job, and freezing it would triple that cost
+class Delivery:
     """One receipt of one message."""
 
     queue: str

@@ -38,6 +38,15 @@ class Leases:
         except (AcklineError, TimeoutError):
             return None
 
+    def untracked(self, arrival: Arrival, tracked_by_default: bool) -> "Lease | None":
+        """A lease with no row, if the job may run without one."""
+        now, paused = self.link.now(), self.link.pauses.active
+        if not rules.skips_ledger(arrival, tracked_by_default, self.policy, now):
+            return None
+        if paused and self.policy.pause_of(arrival.type, arrival.delivery.queue, paused):
+            return None
+        return Lease(self, arrival, now)
+
     async def claim(
         self, arrival: Arrival, *, until: float, alone: bool, seen: Kept[Row] | None = None
     ) -> "Lease | Verdict | None":
@@ -54,7 +63,7 @@ class Leases:
             return self.outage(arrival, "claim", error)
         assert kept.value
         if kept.value.lease == turn.lease:
-            return Lease(self, arrival, turn, kept)
+            return Lease(self, arrival, now(), turn, kept)
         if not alone and rules.awaits_solitude(kept.value, turn, now()):
             return None
         return await self.conclude(kept.value, turn)
@@ -132,7 +141,7 @@ class Lease:
     __slots__ = ("_kept", "_leases", "_started_at", "_turn", "arrival", "attempt", "settled", "stored")
 
     def __init__(
-        self, leases: Leases, arrival: Arrival, turn: Turn | None = None, kept: Kept[Row] | None = None
+        self, leases: Leases, arrival: Arrival, now: float, turn: Turn | None = None, kept: Kept[Row] | None = None
     ) -> None:
         """With no `kept`, the job is untracked: it gets a row only if it fails."""
         self.arrival = arrival
@@ -142,7 +151,7 @@ class Lease:
         self._leases = leases
         self._turn = turn
         self._kept = kept
-        self._started_at = leases.link.now()
+        self._started_at = now
 
     @property
     def turn(self) -> Turn:
@@ -165,6 +174,15 @@ class Lease:
     @property
     def lapsed(self) -> bool:
         return self.stored is not None and (self.stored.lease_until or 0) <= self._leases.link.now()
+
+    def time_in_queue(self) -> float | None:
+        """From when the job was due to its first attempt. None for a later attempt."""
+        if self.attempt > 1:
+            return None
+        ready = self.arrival.delivery.sent_at
+        if options := self.stored.options if self.stored else self.arrival.stamp.get("options"):
+            ready = max(ready, options.get("due", 0))
+        return self._started_at - ready if self._started_at > ready else 0
 
     async def update(self, **fields: Any) -> bool:
         """Set `lease_until`, `progress` or `log`. False if the lease is lost. This one does raise."""

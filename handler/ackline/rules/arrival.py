@@ -19,7 +19,7 @@ _BARE: Stamp = {}
 _ELSEWHERE = bodies.malformed("the message says that its body is stored, and not where")
 
 
-@dataclass(slots=True)  # never changed; one is made for every job, and freezing it would triple that cost
+@dataclass(slots=True)
 class Arrival:
     id: str
     token: str
