@@ -24,7 +24,7 @@ def attribute() -> Schema:
     return _DIALECT | TypeAdapter(Stamp).json_schema()
 
 
-def payloads(jobs: Sequence[Job[..., Any]], only: str | None = None) -> Schema:
+def payloads(jobs: Sequence[Job], only: str | None = None) -> Schema:
     """One branch for each job type. A model may give `type` a default, but a message must spell it out."""
     models = {type: job.model for job in jobs for type in job.types}
     if not models:

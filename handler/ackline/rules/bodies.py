@@ -47,7 +47,8 @@ def malformed(message: str) -> Doomed:
 def read(body: str, type_of: TypeOf | None = None, known: Container[str] = ()) -> Content:
     """The body's payload. No message from here quotes the body, since messages are logged."""
     try:
-        return _payload(_typed(body)["type"], body)
+        type = _typed(body)["type"]
+        return Payload(type, body) if type in known else _payload(type, body)
     except ValidationError:
         pass
     value = _parsed(body)

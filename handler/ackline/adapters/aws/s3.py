@@ -53,10 +53,8 @@ class S3Store:
                 return str((await self._call("put_object", Key=key, Body=data, **params))["ETag"])
             except ServiceRefusal as refusal:
                 if refusal.code in ("PreconditionFailed", "NoSuchKey"):
-                    # A repeat, after a reply was lost, fails its own condition. Only the SDK's tries can be repeats.
-                    if "RetryAttempts" in refusal.reply["ResponseMetadata"] and (
-                        etag := await self._if_ours(key, mark)
-                    ):
+                    # A repeat, after a reply was lost, fails its own condition.
+                    if etag := await self._if_ours(key, mark):
                         return etag
                     raise Conflict(f"{key} {'already exists' if if_absent else 'has changed'}") from None
                 if refusal.code != "ConditionalRequestConflict":
@@ -66,10 +64,9 @@ class S3Store:
 
     async def _if_ours(self, key: str, mark: dict[str, str]) -> str | None:
         try:
-            reply = await self._call("get_object", Key=key)
+            reply = await self._call("head_object", Key=key)
         except ServiceRefusal:
             return None
-        reply["Body"].close()
         return reply["ETag"] if reply.get("Metadata") == mark else None
 
     @asynccontextmanager
