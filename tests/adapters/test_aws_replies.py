@@ -165,6 +165,20 @@ async def test_a_shelf_is_read_across_short_and_empty_pages_up_to_its_limit(serv
     assert asked == [(3, None), (2, {"id": {"S": "a"}}), (2, {"id": {"S": "b"}})]
 
 
+async def test_a_call_that_waits_for_a_connection_does_not_time_out(server, monkeypatch):
+    async def slowly(request):
+        await asyncio.sleep(0.05)
+        return answer({})
+
+    monkeypatch.setattr("ackline.adapters.aws.session.CONNECTIONS", 1)
+    monkeypatch.setattr("ackline.adapters.aws.dynamodb.CALL_TIMEOUT", 1.5)
+    server.replies += [slowly] * 40
+    session = Session()
+    ledger = connect(server.ports.stack, session).ledger
+    assert await asyncio.gather(*(ledger.get("key") for _ in range(40))) == [None] * 40
+    await session.close()
+
+
 async def test_a_scan_goes_on_past_an_empty_page(server):
     server.replies += [page("a", more="a"), page(more="b"), page("c", more=None)]
     assert [item.key async for item in server.ports.ledger.scan()] == ["a", "c"]

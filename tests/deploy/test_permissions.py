@@ -16,7 +16,11 @@ from tests.deploy.tools import ROOT
 ADAPTERS = ROOT / "handler/ackline/adapters"
 SDK = botocore.session.get_session()
 CALLERS = ("call", "_call", "_batch", "_all")
-ACTION_OF = {"s3:ListObjectsV2": "s3:ListBucket", "bedrock-runtime:InvokeModel": "bedrock:InvokeModel"}
+ACTION_OF = {
+    "s3:ListObjectsV2": "s3:ListBucket",
+    "s3:HeadObject": "s3:GetObject",
+    "bedrock-runtime:InvokeModel": "bedrock:InvokeModel",
+}
 ALWAYS_ALLOWED = {"sts:GetCallerIdentity"}
 USED_BY_AWS_ITSELF = {
     "kms:Decrypt",

@@ -188,3 +188,26 @@ async def test_a_test_may_call_it_from_a_running_loop_and_from_threads_with_a_ba
     answers += await asyncio.gather(*(asyncio.to_thread(handler, event(id), None) for id in "bc"))
     assert answers == [{"batchItemFailures": []}] * 3
     assert all(client.find(id).created_at.year > 2000 for id in "abc")
+
+
+def test_each_death_is_counted_for_the_alarm_and_an_unknown_type_makes_no_series(live, handler, capsys, monkeypatch):
+    monkeypatch.setenv("POWERTOOLS_SERVICE_NAME", "shop")
+    for _ in range(2):  # the first is still unhandled when the second dies
+        live.send({"type": "never.heard.of"})
+        live.invoke(handler)
+        lines = [line for line in printed(capsys) if "Dead" in line]
+        series = [
+            (line["_aws"]["CloudWatchMetrics"][0]["Dimensions"], line.get("JobType"), line["Dead"]) for line in lines
+        ]
+        assert series == [([["Stack", "JobType"]], "unknown", [1]), ([["Stack"]], None, [1])]
+
+
+def test_a_large_batchs_timings_are_split_into_lines_that_cloudwatch_accepts(live, capsys):
+    @job(track=False)
+    async def nothing(payload: Fail): ...
+
+    records = [{"messageId": str(n), "receiptHandle": "r", "body": '{"type": "fail"}'} for n in range(250)]
+    App([nothing]).lambda_handler({"Records": records}, LambdaContext(30))
+    lines = [line for line in printed(capsys) if "_aws" in line]
+    assert [len(line["Duration"]) for line in lines] == [100, 100, 50]
+    assert [line.get("Succeeded") for line in lines] == [[250], None, None]

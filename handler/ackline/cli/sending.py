@@ -177,7 +177,7 @@ class _Sending:
             return f"{subject} did not succeed"
         if self._interrupted:
             return f"stopped waiting for {subject}; that cancels nothing"
-        return f"{subject} did not finish in {describe(self._wait or 0)}; raise --timeout, or check that a worker or Lambda serves its lane"
+        return f"{subject} did not finish in {describe(self._wait or 0)}; raise --timeout, or see ackline status"
 
     @contextmanager
     def _noting_interruption(self) -> Iterator[None]:

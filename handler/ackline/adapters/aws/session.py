@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from functools import partial
@@ -17,6 +18,7 @@ from ackline.adapters.aws.shortcut import Shortcut
 from ackline.model.errors import AcklineError, Refused, Unavailable
 
 CALL_TIMEOUT = 10
+CONNECTIONS = 256  # to each service
 
 # Ackline repeats these services' calls itself, within its deadline; SDK retries would multiply with that.
 _REPEATED_BY_CALLER = ("sqs", "dynamodb")
@@ -61,6 +63,7 @@ class Session:
         self._session = get_session()
         self._session.lazy_register_component("data_loader", partial(loader_for, self._session))
         self._clients: dict[str, Any] = {}
+        self._connections: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, CONNECTIONS))
         self._opening = asyncio.Lock()
         self._open = AsyncExitStack()
 
@@ -68,7 +71,8 @@ class Session:
         """Make one API call, such as `call("sqs", "get_queue_url", QueueName=…)`."""
         client = self._clients.get(service) or await self.client(service)
         with translated(f"{service} {operation}"):
-            async with asyncio.timeout(timeout):
+            # A call's time starts when it has a connection, or a large burst would time out against itself.
+            async with self._connections[service], asyncio.timeout(timeout):
                 return await getattr(client, operation)(**params)
 
     async def client(self, service: str) -> Any:
@@ -99,7 +103,7 @@ def _config(service: str, shortcut: Shortcut) -> AioConfig:
     return AioConfig(
         connect_timeout=5,
         read_timeout=30,  # longer than a long poll
-        max_pool_connections=256,
+        max_pool_connections=CONNECTIONS,
         retries={"mode": "standard", "total_max_attempts": 1 if service in _REPEATED_BY_CALLER else 3},
         parameter_validation=service not in _REPEATED_BY_CALLER,  # no user's value reaches those two unchecked
         http_session_cls=shortcut.connections,
