@@ -64,7 +64,7 @@ class Database:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
             elif not self._path.exists():
                 raise self._absent()
-            with closing(sqlite3.connect(self._path, _LOCK_WAIT, isolation_level=None)) as db:
+            with closing(sqlite3.connect(self._path, timeout=_LOCK_WAIT, isolation_level=None)) as db:
                 return self._transact(db, work, writing)
         except (sqlite3.Error, OSError) as error:
             if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
