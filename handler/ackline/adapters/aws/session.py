@@ -64,6 +64,7 @@ class Session:
         self._session.lazy_register_component("data_loader", partial(loader_for, self._session))
         self._clients: dict[str, Any] = {}
         self._connections: dict[str, asyncio.Semaphore] = defaultdict(partial(asyncio.Semaphore, CONNECTIONS))
+        self._shortcuts: list[Shortcut] = []
         self._opening = asyncio.Lock()
         self._open = AsyncExitStack()
 
@@ -87,6 +88,7 @@ class Session:
 
     async def close(self) -> None:
         self._clients.clear()
+        self._shortcuts.clear()
         await self._open.aclose()
 
     async def _create(self, service: str) -> Any:
@@ -95,7 +97,8 @@ class Session:
         shortcut = Shortcut()
         opening = self._session.create_client(service, region, config=_config(service, shortcut))
         client = await self._open.enter_async_context(opening)
-        shortcut.attach(client, await self._session.get_credentials())
+        shortcut.attach(client, await self._session.get_credentials(), self._shortcuts)
+        self._shortcuts.append(shortcut)
         return client
 
 
@@ -103,7 +106,7 @@ def _config(service: str, shortcut: Shortcut) -> AioConfig:
     return AioConfig(
         connect_timeout=5,
         read_timeout=30,  # longer than a long poll
-        max_pool_connections=CONNECTIONS,
+        max_pool_connections=3 * CONNECTIONS,  # SQS, DynamoDB and S3 share a pool
         retries={"mode": "standard", "total_max_attempts": 1 if service in _REPEATED_BY_CALLER else 3},
         parameter_validation=service not in _REPEATED_BY_CALLER,  # no user's value reaches those two unchecked
         http_session_cls=shortcut.connections,

@@ -3,13 +3,14 @@
 Half of such a call's CPU goes on copying its headers in and out of `email.message.Message` to sign and
 prepare it. A `before-call` hook may answer in the SDK's place, so this one signs the request as it stands
 and sends it. The SDK still chooses the endpoint and credentials, serialises, parses and raises, and the
-connections are the client's own, with its proxies and certificates. What the hook doesn't recognise, it
+connections are the SDK's own, with the client's proxies and certificates. What the hook doesn't recognise, it
 leaves to the SDK.
 """
 
 import io
 import zlib
 from base64 import b64encode
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -34,6 +35,7 @@ class Shortcut:
     """Serves one client: make that with `http_session_cls=shortcut.connections`, then `attach` it."""
 
     _http: Any
+    _settings: dict[str, Any]
     _credentials: Any
 
     @property
@@ -43,12 +45,14 @@ class Shortcut:
         class Connections(AIOHTTPSession):  # type: ignore[misc]
             def __init__(self, **settings: Any) -> None:
                 super().__init__(**settings)
-                shortcut._http = self
+                shortcut._http, shortcut._settings = self, settings
 
         return Connections
 
-    def attach(self, client: Any, credentials: Any) -> None:
+    def attach(self, client: Any, credentials: Any, others: Iterable["Shortcut"]) -> None:
+        """It shares the connections of another with the same settings: each pool loads the CA certificates."""
         self._credentials = credentials
+        self._http = next((other._http for other in others if other._settings == self._settings), self._http)
         hooks = {"sqs": self._call, "dynamodb": self._call, "s3": self._put}
         hook = hooks.get(client.meta.service_model.service_name)
         if hook and credentials and not client.meta.config.auth_scheme_preference:
