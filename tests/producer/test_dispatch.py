@@ -46,6 +46,11 @@ def test_a_repeated_job_id_is_ignored_and_says_so(rig, options):
     assert rig.finished == ["first"]
 
 
+def test_a_known_repeat_leaves_no_message_to_outlast_the_row(rig):
+    rig.put("first", job_id="a"), rig.put("second", job_id="a")
+    assert len(rig.queued()) == 1
+
+
 def test_an_id_is_free_again_once_its_row_has_expired():
     with Rig(keep_finished="2h") as rig:
         rig.put("first", job_id="a")

@@ -97,7 +97,9 @@ class Judge:
         self.check(claim or spec.untracked, "one run", record, "ran without a claim of its own")
         self.check(not claim or now + process.skew <= claim.until, "no overlap", record, "started after its lease")
         self.check(payload.padding == "x" * spec.size, "payload", record, "arrived changed")
-        earliest = max(record.due, record.waits_until if claim else 0)  # an untracked copy never sees the row
+        # An untracked copy never sees the row, nor does a claim that a wrong clock has since taken over.
+        informed = claim and (self._sane_clocks or claim is record.claims[-1])
+        earliest = max(record.due, record.waits_until if informed else 0)
         self.check(now + self._scenario.skew + 0.001 >= earliest, "never early", record, "ran before its time")
         self._running = [other for other in self._running if not other.process.dead]
         self._check_order(record)

@@ -62,6 +62,8 @@ class Dispatcher:
         token = link.ports.token()
         id = plan.job_id or token
         if plan.dedupe is None:
+            if plan.job_id and await self._is_taken(id):
+                return JobRef(id, duplicate=True)
             return await self._enqueue(plan, id, token)
 
         key, window = plan.dedupe
@@ -71,7 +73,7 @@ class Dispatcher:
         )
         held = kept.value or mine
         # A reservation alone proves nothing: its producer may have died before sending.
-        if held is not mine and (held.sent or (await link.rows.read(held.job_id)).value):
+        if held is not mine and (held.sent or await self._is_taken(held.job_id)):
             return JobRef(held.job_id, duplicate=True)
         ref = await self._enqueue(plan, held.job_id, token)
         if window > limits.SHORTEST_RETENTION:  # the key may outlive the row
@@ -80,6 +82,10 @@ class Dispatcher:
                     key, lambda now_held: replace(held, sent=True) if now_held == held else now_held, kept
                 )
         return ref
+
+    async def _is_taken(self, id: str) -> bool:
+        """A known repeat sends nothing: its message could outlast the row that makes it stale, and then run."""
+        return (await self._link.rows.read(id)).value is not None
 
     async def _enqueue(self, plan: Plan, id: str, token: str) -> JobRef:
         link = self._link
