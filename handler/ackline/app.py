@@ -9,15 +9,13 @@ from ackline.consumer.definition import Job, checked_timeout
 from ackline.consumer.healing import write_entry
 from ackline.consumer.program import Hook, Lifespan, Program, Terms, routes_of
 from ackline.functions.consumer import ConsumerFunction
-from ackline.model.backoff import Backoff, Exponential, as_backoff
+from ackline.model.backoff import DEFAULT_BACKOFF, Backoff, as_backoff
 from ackline.model.duration import Duration, retention, seconds
 from ackline.model.errors import InvalidInput
 from ackline.producer.plan import checked_attempts
 from ackline.rules.bodies import TypeOf
 from ackline.runtime import Definition
 from ackline.tick.schedule import Schedule
-
-_BACKOFF = Exponential()
 
 
 class App:
@@ -31,7 +29,7 @@ class App:
         jobs: Iterable[Job],
         *,
         attempts: int = 3,
-        backoff: Backoff | Duration = _BACKOFF,
+        backoff: Backoff | Duration = DEFAULT_BACKOFF,
         timeout: Duration | None = None,
         track: bool = True,
         concurrency: int = 100,

@@ -20,11 +20,16 @@ LEASE_OVERHANG = 1
 Chain = list[int]
 
 
+def reserve_of(invocation: float) -> float:
+    """How much of an invocation is kept back for settling."""
+    return min(LONGEST_RESERVE, invocation / 10)
+
+
 class Batch:
     """Make it with the seconds left in the invocation, then await `run`."""
 
     def __init__(self, consumer: Consumer, deliveries: Sequence[Delivery], remaining: float) -> None:
-        reserve = min(LONGEST_RESERVE, remaining / 10)
+        reserve = reserve_of(remaining)
         lease_until = consumer.services.link.now() + remaining + LEASE_OVERHANG
         self.ends_at = asyncio.get_running_loop().time() + remaining
         self.shift = Shift(lambda: lease_until, self.ends_at - reserve, reserve)

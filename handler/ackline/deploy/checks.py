@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ackline.adapters.aws.inspection import FunctionSettings, Poller, QueueSettings
-from ackline.consumer.batch import LONGEST_RESERVE
+from ackline.consumer.batch import reserve_of
 from ackline.consumer.program import Program
 from ackline.model import limits
 from ackline.model.duration import describe
@@ -108,7 +108,7 @@ def of_timeouts(program: Program, lanes: Sequence[QueueSettings], *, has_workers
     finding = warning if has_workers and not all(lane.pollers for lane in lanes) else error
     timeouts = {poller.function.name: poller.function.timeout for lane in lanes for poller in lane.pollers}
     for function, timeout in timeouts.items():
-        room = timeout - min(LONGEST_RESERVE, timeout / 10)
+        room = timeout - reserve_of(timeout)
         for type, route in program.routes.items():
             # Ackline's own jobs take the app's default, and are quick whatever it is.
             if (wanted := route.terms.timeout) and wanted >= room and not type.startswith("ackline."):

@@ -29,6 +29,9 @@ class Exponential(Backoff):
         super().__init__(start, min(longest, limits.LONGEST_WAIT), jitter)
 
 
+DEFAULT_BACKOFF = Exponential()
+
+
 def as_backoff(value: Backoff | Duration) -> Backoff:
     if isinstance(value, Backoff):
         return Backoff(value.first, value.cap, value.jitter)

@@ -13,7 +13,7 @@ from ackline.consumer import opening
 from ackline.consumer.program import Program
 from ackline.consumer.services import Services
 from ackline.model import limits
-from ackline.model.backoff import Backoff, Exponential
+from ackline.model.backoff import DEFAULT_BACKOFF, Backoff
 from ackline.model.duration import Duration, moment, seconds
 from ackline.model.errors import AcklineError, InvalidInput
 from ackline.model.message import is_ordered
@@ -34,7 +34,6 @@ from ackline.worker.lanes import Lane, checked_lanes, take_turn
 
 MOST_LEASES = 1000
 _FRUITLESS_RECEIVES = 10  # so that a claim ends even when every message is a duplicate, or the ledger is down
-_BACKOFF = Exponential()
 
 
 class LeaseClient(Connection):
@@ -46,7 +45,7 @@ class LeaseClient(Connection):
         *,
         lanes: Iterable[str] | None = None,
         attempts: int = 3,
-        backoff: Backoff | Duration = _BACKOFF,
+        backoff: Backoff | Duration = DEFAULT_BACKOFF,
         keep_finished: Duration = "14d",
         type_of: TypeOf | None = None,
         payload_buckets: Iterable[str] = (),
